@@ -1,0 +1,151 @@
+"""Where arrays live and kernels run: CPU threads, or a CUDA card through CuPy."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import psutil
+
+from isac_gym.compute.kernels import Array, Kernel
+
+MIN_ROWS_PER_THREAD = 16  # with fewer, waking a thread costs more than it saves
+CUDA_LANES = 128
+CUDA_BLOCKS = 1024
+CUDA_SCRATCH_BYTES = 2**28
+
+
+class Shard:
+    """Some envs of a batch, and the working memory of the one thread that steps them."""
+
+    def __init__(self, rows: Array, memory: dict[Any, tuple[Array, ...]]) -> None:
+        self.rows, self._memory = rows, memory
+
+    def run(self, kernel: Kernel, *arguments: Any) -> None:
+        kernel.cpu(self.rows, *arguments)
+
+    def scratch(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[Array, ...]:
+        """Float32 arrays for a kernel's `Scratch` arguments."""
+        arrays = self._memory.get(shapes)
+        if arrays is None:
+            arrays = self._memory[shapes] = self._allocate(shapes)
+        return arrays
+
+    def _allocate(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[Array, ...]:
+        return tuple(_aligned_zeros((1, *shape)) for shape in shapes)
+
+
+class CudaShard(Shard):
+    def run(self, kernel: Kernel, *arguments: Any) -> None:
+        if kernel.serial:
+            blocks = math.ceil(len(self.rows) / CUDA_LANES)
+        else:  # no more blocks than have scratch
+            blocks = min([len(self.rows), *(len(arguments[k]) for k in kernel.scratch_positions)])
+        kernel.cuda[blocks, CUDA_LANES](self.rows, *arguments)
+
+    def _allocate(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[Array, ...]:
+        import cupy
+
+        block_bytes = 4 * sum(map(math.prod, shapes))
+        blocks = max(1, min(CUDA_BLOCKS, CUDA_SCRATCH_BYTES // block_bytes))
+        return tuple(cupy.zeros((blocks, *shape), np.float32) for shape in shapes)
+
+
+class Device:
+    """The CPU. `threads` defaults to every core, or to NUMBA_NUM_THREADS."""
+
+    name = "cpu"
+    xp: Any = np
+
+    def __init__(self, threads: int | None = None) -> None:
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise ValueError(f"threads must be a whole number of at least 1, got {threads!r}")
+        self.threads: int = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self._memory: list[dict[Any, tuple[Array, ...]]] = [{} for _ in range(self.threads)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.threads,)
+
+    def shards(self, rows: np.ndarray) -> list[Shard]:
+        count = max(1, min(self.threads, len(rows) // MIN_ROWS_PER_THREAD))
+        return [Shard(part, memory) for part, memory in zip(np.array_split(rows, count), self._memory, strict=False)]
+
+    def each(self, shards: list[Shard], work: Callable[..., None], *arguments: Any) -> None:
+        """Call `work(shard, *arguments)` for all shards side by side."""
+        if len(shards) == 1:
+            work(shards[0], *arguments)
+            return
+        others = [_pool(self.threads - 1).submit(work, shard, *arguments) for shard in shards[1:]]
+        try:
+            work(shards[0], *arguments)
+        finally:
+            wait(others)
+        for other in others:
+            other.result()
+
+    def run(self, count: int, kernel: Kernel, *arguments: Any) -> None:
+        """Run a kernel that has no scratch over a whole batch of `count`."""
+        self.each(self.shards(np.arange(count)), lambda shard: shard.run(kernel, *arguments))
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def free_bytes(self) -> int:
+        return int(psutil.virtual_memory().available)
+
+
+class CudaDevice(Device):
+    name = "cuda"
+
+    def __init__(self, threads: int | None = None) -> None:
+        super().__init__(1)
+        try:
+            import cupy
+        except ImportError as error:
+            raise ValueError(
+                'device="cuda" needs CuPy: install the extra "cuda13" or "cuda12", to match your driver, '
+                'as in pip install ".[cuda13]"'
+            ) from error
+        try:
+            cupy.cuda.runtime.getDeviceCount()
+        except RuntimeError as error:
+            raise ValueError(
+                f'device="cuda" found no usable GPU ({error}): install an NVIDIA driver for your CuPy build, '
+                'or use device="cpu"'
+            ) from error
+        self.xp = cupy
+
+    def shards(self, rows: np.ndarray) -> list[Shard]:
+        return [CudaShard(self.xp.asarray(rows), self._memory[0])]
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def free_bytes(self) -> int:
+        return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+
+
+def open_device(name: str, threads: int | None = None) -> Device:
+    if name not in ("cpu", "cuda"):
+        raise ValueError(f'device must be "cpu" or "cuda", got {name!r}')
+    return CudaDevice(threads) if name == "cuda" else Device(threads)
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Start on a cache line: vectors that straddle two load at half speed."""
+    buffer = np.zeros(math.prod(shape) + 16, np.float32)
+    start = -buffer.ctypes.data % 64 // 4
+    return buffer[start : start + math.prod(shape)].reshape(shape)
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="isac-gym")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

@@ -1,0 +1,180 @@
+"""Every setting of a world. Kernels read the numeric fields and properties of each group."""
+
+import math
+from typing import Annotated, Generic, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from isac_gym.scene.source import Source
+from isac_gym.settings import Decibels, LossDb, NonNegative, Positive, Probability, Settings
+
+SPEED_OF_LIGHT_MPS = 299_792_458.0
+CYCLIC_PREFIX = 144 / 2048  # NR's normal prefix, as a share of the symbol
+FULL_SWEEP_OVERHEAD = 0.10
+World = TypeVar("World", bound=Source)
+NoiseDbm = Annotated[float, Field(ge=-150, le=30)]
+
+# 3GPP TS 38.214, table 5.2.2.1-3
+CQI_TABLE_2 = (
+    0.1523, 0.3770, 0.8770, 1.4766, 1.9141, 2.4063, 2.7305, 3.3223, 3.9023, 4.5234, 5.1152, 5.5547, 6.2266, 6.9141,
+    7.4063,
+)  # fmt: skip
+SHANNON_GAP_DB = 2.0
+
+
+class Radio(Settings):
+    carrier_hz: float = Field(28e9, ge=1e8, le=1e12)
+    tx_power_dbm: Decibels = 30.0  # over the whole band, like the noise
+    noise_dbm: NoiseDbm = -70.0
+    interference_dbm: NoiseDbm | None = None
+    reference_loss_db: LossDb | None = None  # at 1 m; None is free space
+    path_loss_exponent: float = Field(2.0, ge=1, le=8)
+    subcarriers: int = Field(256, ge=4, le=4096)
+    subcarrier_spacing_hz: float = Field(120e3, ge=1e3, le=1e8)
+    antennas: int = Field(64, ge=4, le=1024)  # to transmit, and as many to receive
+    codebook: Literal["dft", "sector"] = "dft"
+    sectors: int = Field(8, ge=1, le=256)
+    sector_width_deg: float = Field(42.0, ge=1, le=360)
+
+    @property
+    def sectored(self) -> bool:
+        return self.codebook == "sector"
+
+    @property
+    def beams(self) -> int:
+        return self.sectors if self.sectored else self.antennas
+
+    @property
+    def wavelength_m(self) -> float:
+        return SPEED_OF_LIGHT_MPS / self.carrier_hz
+
+    @property
+    def range_bin_m(self) -> float:
+        return SPEED_OF_LIGHT_MPS / (2 * self.subcarriers * self.subcarrier_spacing_hz)
+
+    @property
+    def symbol_s(self) -> float:
+        return (1 + CYCLIC_PREFIX) / self.subcarrier_spacing_hz
+
+    @property
+    def budget_db(self) -> float:
+        """Transmit power over noise and interference."""
+        interference_mw = 0 if self.interference_dbm is None else 10 ** (self.interference_dbm / 10)
+        return self.tx_power_dbm - 10 * math.log10(10 ** (self.noise_dbm / 10) + interference_mw)
+
+    @property
+    def free_space_amplitude(self) -> float:
+        """Over the noise's, 1 m from an isotropic antenna."""
+        return 10 ** (self.budget_db / 20) * self.wavelength_m / (4 * math.pi)
+
+    @property
+    def direct_amplitude(self) -> float:
+        """The same under the reference loss."""
+        if self.reference_loss_db is None:
+            return self.free_space_amplitude
+        return 10 ** ((self.budget_db - self.reference_loss_db) / 20)
+
+
+class Rate(Settings):
+    """How SINR becomes rate. Under "shannon" there is no MCS to pick, and the lowest threshold defines outage."""
+
+    model: Literal["mcs", "shannon"] = "mcs"
+    bandwidth_hz: Annotated[float, Field(gt=0, le=1e11)] | None = None  # None is subcarriers times their spacing
+    efficiencies: tuple[Positive, ...] = Field(CQI_TABLE_2, min_length=1, max_length=256)
+    thresholds_db: tuple[Annotated[float, Field(gt=-40, le=80)], ...] = tuple(
+        10 * math.log10(2**efficiency - 1) + SHANNON_GAP_DB for efficiency in CQI_TABLE_2
+    )
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if len(self.efficiencies) != len(self.thresholds_db):
+            raise ValueError("efficiencies and thresholds_db must be equally long")
+        if any(list(column) != sorted(set(column)) for column in (self.efficiencies, self.thresholds_db)):
+            raise ValueError("efficiencies and thresholds_db must both rise")
+        return self
+
+
+class Blockage(Settings):
+    model: Literal["knife_edge", "fixed"] = "knife_edge"
+    vehicle_loss_db: LossDb = 35.0  # under "fixed"
+    direct_only: bool = False  # whether vehicles spare every path but the one between station and user
+    wall_loss_db: LossDb = 12.0
+
+    @property
+    def knife_edge(self) -> bool:
+        return self.model == "knife_edge"
+
+
+class Radar(Settings):
+    symbols: int = Field(64, ge=4, le=1024)
+    range_bins: int = Field(64, ge=1, le=4096)
+    user_rcs_dbsm: Decibels = 11.25
+    points_per_vehicle: int = Field(3, ge=1, le=16)
+
+
+class Sensors(Settings):
+    raster_cells: int = Field(64, ge=8, le=1024)
+    listed_blockers: int = Field(10, ge=0, le=256)
+    position_noise_m: NonNegative = 1.0
+    velocity_noise_mps: NonNegative = 0.5
+    heading_noise_rad: NonNegative = 0.05
+    position_scale_m: Positive = 100.0
+    velocity_scale_mps: Positive = 30.0
+    history_steps: int = Field(6, ge=1, le=256)
+    event_dropout: Probability = 0.1  # the share of steps on which each sensor fails
+    object_dropout: Probability = 0.1
+    history_dropout: Probability = 0.1
+    burst_steps: float = Field(5.0, ge=1, le=1000)
+    map_cells: int = Field(32, ge=2, le=256)
+    map_size_m: Positive = 36.0
+
+
+class Config(Settings, Generic[World]):
+    scene: World
+    radio: Radio = Radio()
+    rate: Rate = Rate()
+    blockage: Blockage = Blockage()
+    radar: Radar = Radar()
+    sensors: Sensors = Sensors()
+    observations: tuple[str, ...] = Field(min_length=1)
+    probes: int = Field(0, ge=0)
+    probe_mode: Literal["report", "select"] = "report"
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.probes > self.links:
+            raise ValueError(f"probes is {self.probes}, but there are only {self.links} links")
+        if self.probe_overhead >= 1:
+            raise ValueError(f"probes is {self.probes}, which would take the whole slot")
+        if self.probe_mode == "select" and not self.probes:
+            raise ValueError('probe_mode="select" needs probes of at least 1')
+        if self.radar.range_bins > self.radio.subcarriers:
+            raise ValueError("radar.range_bins cannot exceed radio.subcarriers")
+        if any(low == high for low, high in (self.scene.raster_x_m, self.scene.raster_y_m)):
+            raise ValueError("scene.raster_x_m and scene.raster_y_m must each cover some ground")
+        return self
+
+    @property
+    def links(self) -> int:
+        return self.scene.counts.stations * self.radio.beams
+
+    @property
+    def has_mcs(self) -> bool:
+        return self.rate.model == "mcs"
+
+    @property
+    def selects_probe(self) -> bool:
+        return self.probe_mode == "select"
+
+    @property
+    def bandwidth_hz(self) -> float:
+        return self.rate.bandwidth_hz or self.radio.subcarriers * self.radio.subcarrier_spacing_hz
+
+    @property
+    def probe_overhead(self) -> float:
+        return FULL_SWEEP_OVERHEAD * self.probes / self.radio.beams
+
+    @property
+    def action_sizes(self) -> tuple[int, ...]:
+        """The choices in each part of an action: link, MCS if there is one, then the probes."""
+        return (self.links, *[len(self.rate.efficiencies)] * self.has_mcs, *[self.links] * self.probes)

@@ -1,0 +1,1 @@
+"""Blockage, paths, beams, SINR and rate."""

@@ -1,0 +1,74 @@
+"""Effective SINR of the wideband channel: 2^mean(log2(1 + SINR_i)) - 1 over subcarriers i."""
+
+import numpy as np
+
+from isac_gym.compute import Array, Row, Scratch, Shard, barrier, kernel, lanes
+from isac_gym.compute.maths import GROUP, add_products, cispi, exp2, fill, log2, padded, real, to_db, total
+from isac_gym.radio.antenna import beam_amplitude, codebook_of
+from isac_gym.radio.paths import PATH, Paths
+from isac_gym.state import State
+
+SINR_FLOOR_DB = -40.0  # lower values, and the links of absent stations, read as this
+
+
+class Meter:
+    """Measures `count` links in each env. `subcarriers` evenly spread ones stand for the band; the default is all."""
+
+    def __init__(self, state: State, count: int, subcarriers: int | None = None) -> None:
+        paths = padded(state.counts.stations * (1 + state.counts.scatterers), GROUP)
+        band = state.config.radio.subcarriers
+        tones = (subcarriers or band) if state.counts.scatterers else 1  # one path is flat
+        self._stride = np.float32(band / tones)
+        self._scratch = (2, padded(count)), (paths, padded(count)), (paths, 2 * tones), (count, 2 * tones), (count, tones)
+
+    def measure(self, state: State, shard: Shard, paths: Paths, links: Array, sinr_db: Array) -> None:
+        shard.run(_measure, sinr_db, links, paths.table, *shard.scratch(self._scratch), self._stride, state.radio)
+
+
+class NextSinr:
+    """The next step's SINR on every link."""
+
+    def __init__(self, state: State) -> None:
+        links = state.config.links
+        self.paths, self._meter = state.require(Paths), Meter(state, links)
+        self._links = state.zeros(links, dtype=np.int64) + state.device.xp.arange(links)
+        self.sinr_db = state.zeros(links)
+
+    def update(self, state: State, shard: Shard) -> None:
+        self._meter.measure(state, shard, self.paths, self._links, self.sinr_db)
+
+
+@kernel
+def _measure(
+    sinr_db: Row, links: Row, paths: Row, wanted: Scratch, gains: Scratch, phasors: Scratch, response: Scratch,
+    bits: Scratch, stride: float, radio: Array,
+) -> None:  # fmt: skip
+    """response[link, tone] = Σ_path gains[path, link] phasors[path, tone], real parts first."""
+    codebook, tones, per_station = codebook_of(radio), bits.shape[1], paths.shape[2]
+    beams = int(codebook[0])
+    for k in lanes(len(links)):
+        wanted[0, k], wanted[1, k] = real(links[k] // beams), real(links[k] % beams)
+    for m in range(len(paths)):
+        for p in range(per_station):
+            term, amplitude = m * per_station + p, paths[m, PATH.amplitude, p]
+            cos, sin = paths[m, PATH.cos, p], paths[m, PATH.sin, p]
+            for k in lanes(gains.shape[1]):
+                gain = amplitude * beam_amplitude(codebook, wanted[1, k], cos, sin)
+                gains[term, k] = gain if wanted[0, k] == real(m) else 0.0
+            phase, delay = paths[m, PATH.phase, p], paths[m, PATH.delay, p] * stride
+            for i in lanes(tones):
+                phasors[term, i], phasors[term, tones + i] = cispi(phase - delay * real(i))
+    for term in range(len(paths) * per_station, len(gains)):
+        for k in lanes(gains.shape[1]):
+            gains[term, k] = 0.0
+    fill(response, len(links), 0.0)
+    barrier()
+    add_products(response, gains, phasors, len(links), len(gains))
+    barrier()
+    for k in range(len(links)):
+        for i in lanes(tones):
+            re, im = response[k, i], response[k, tones + i]
+            bits[k, i] = log2(1.0 + re * re + im * im)
+    barrier()
+    for k in lanes(len(links)):
+        sinr_db[k] = max(to_db(max(exp2(total(bits[k]) / real(tones)) - 1.0, 0.0)), SINR_FLOOR_DB)

@@ -1,0 +1,3 @@
+RENDER_FPS=10
+RENDER_MODES=[]
+Viewer=None

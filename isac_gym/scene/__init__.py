@@ -1,0 +1,1 @@
+"""Scenes, and the worlds that generate them."""
