@@ -1,9 +1,12 @@
 """A Gymnasium environment in which a millimetre-wave station senses traffic and picks its next beam and MCS."""
 
+import importlib
+from typing import Any
+
 import gymnasium as gym
 
 from isac_gym.analysis import echo_power, radar_cube, sinr_field, vector_parts
-from isac_gym.presets import HIGHWAY, PRESETS, ROADSIDE, URBAN, configure
+from isac_gym.presets import HIGHWAY, PRESETS, ROADSIDE, URBAN, WORLD_VERSION, configure
 from isac_gym.scene.ids import split_ids
 from isac_gym.sensors.cube import cube_power
 
@@ -11,6 +14,7 @@ __all__ = [
     "HIGHWAY",
     "ROADSIDE",
     "URBAN",
+    "WORLD_VERSION",
     "configure",
     "cube_power",
     "echo_power",
@@ -28,3 +32,9 @@ for _id, _preset in PRESETS.items():
         max_episode_steps=_preset.episode_steps,
         kwargs={"world": _id},
     )
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sb3":  # on first use, as it brings in torch
+        return importlib.import_module("isac_gym.sb3")
+    raise AttributeError(f"module 'isac_gym' has no attribute {name!r}")

@@ -47,11 +47,14 @@ class ActionCheck:
         if array.dtype.kind not in "iuf":
             raise ValueError(f"an action must hold whole numbers, got dtype {array.dtype}")
         array, limits = array.reshape(-1, len(self.sizes)), self._device_limits if on_card else self._limits
+        single = array.dtype == np.int64 and len(array) == 1 and xp is np  # array operations would slow its step
+        if single and all(0 <= value < size for value, size in zip(array.tolist()[0], self.sizes, strict=True)):
+            return array.copy()
         if not validate:  # kernels do not check bounds
             array = array.clip(0, limits - 1)
         elif not (fine := (array >= 0) & (array < limits) & (array.dtype.kind != "f" or array == array.round())).all():
             raise self._refusal(*(self.device.to_host(a) for a in (array, fine)))
-        return xp.ascontiguousarray(xp.asarray(array), np.int64)
+        return xp.asarray(array).astype(np.int64, order="C")
 
     def _refusal(self, array: np.ndarray, fine: np.ndarray) -> ValueError:
         env, part = np.argwhere(~fine)[0]

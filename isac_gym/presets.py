@@ -11,6 +11,7 @@ from isac_gym.settings import unknown
 HIGHWAY = "DynamicBlockageISAC-v0"
 ROADSIDE = "DynamicBlockageISAC-Roadside-v0"
 URBAN = "DynamicBlockageISAC-Urban-v0"
+WORLD_VERSION = 1  # rises whenever a stored episode would no longer replay exactly
 
 ECHO_SENSORS = ("heatmap", "scatterers", "last_action")
 OTHER_SENSORS = ("geometry", "events", "objects", "link_history", "quality")

@@ -130,7 +130,8 @@ class Grid:
         self.thread, self.block, self.blocks = Lane(), SimpleNamespace(x=0), SimpleNamespace(x=1)
         names = {"threadIdx": self.thread, "blockIdx": self.block, "gridDim": self.blocks, "syncthreads": self._wait}
         names["blockDim"] = SimpleNamespace(x=len(order))
-        target = Target(lambda helper: helper, names, {maths.log2: np.log2, maths.exp2: np.exp2}, grid=True)
+        natives = {function: getattr(np, name) for function, name in maths.NATIVE.items()}
+        target = Target(lambda helper: helper, names, natives, grid=True)
         self._translate = cache(lambda kernel: kernel.translate(target).function)
 
     def __call__(self, kernel, blocks, arguments):

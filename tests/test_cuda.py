@@ -92,7 +92,7 @@ def test_every_kernel_compiles_to_a_cubin_in_single_precision(monkeypatch):
     with monkeypatch.context() as patch:
         fake_cuda.install(patch, note)
         for world in WORLDS:
-            play(world, 2, 1, "cuda")
+            play(world, 2, 1, "cuda", probes=1)
     assert launches.keys() == product_kernels()
     for launched, arguments in launches.items():
         cubin, ptx = to_cubin(launched, arguments)

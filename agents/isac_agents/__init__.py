@@ -1,0 +1,6 @@
+"""Reference, classical and learned agents for isac-gym."""
+
+from isac_agents.agent import Agent
+from isac_agents.registry import AGENTS, load
+
+__all__ = ["AGENTS", "Agent", "load"]

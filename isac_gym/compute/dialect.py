@@ -9,10 +9,11 @@ It is the subset of Python that both compilers take, with three additions:
 
 import ast
 import inspect
+import itertools
 import linecache
 import textwrap
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 from zlib import crc32
 
 import numpy as np
@@ -58,7 +59,7 @@ class Target:
     def translate(self, source: str, scope: dict[str, Any], path: str, first_line: int = 1) -> Translation:
         """Build the function that `source` defines. Its globals are in `scope`, and `path` is its file."""
         checksum = crc32(source.encode())
-        rewriter = _Rewriter(self.grid)
+        rewriter = _Rewriter(scope, self.grid)
         tree = ast.fix_missing_locations(rewriter.visit(ast.parse(source)))
         bound: dict[str, Any] = {"__name__": scope["__name__"], **rewriter.literals, **self.names}
         for name in sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & scope.keys()):
@@ -88,15 +89,28 @@ class Target:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, grid: bool) -> None:
-        self.grid = grid
+    """cupyx.jit cannot pass a tuple, so on a grid a parameter annotated as one is passed item by item."""
+
+    def __init__(self, scope: dict[str, Any], grid: bool) -> None:
+        self.scope, self.grid = scope, grid
         self.literals: dict[str, np.float32] = {}
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.decorator_list, node.returns = [], None
-        for argument in node.args.args:
-            argument.annotation = None
+        arguments, node.args.args = node.args.args, []
+        for argument, size in zip(arguments, self._tuple_sizes(node.name), strict=False):
+            names = [f"{argument.arg}_{k}" for k in range(size)] or [argument.arg]
+            node.args.args += [ast.arg(name) for name in names]
+            if size:
+                node.body[:0] = ast.parse(f"{argument.arg} = {', '.join(names)}").body
         return self.generic_visit(node)
+
+    def _tuple_sizes(self, name: str) -> Iterable[int]:
+        """For each parameter of the helper `name`, how many items it is split into, or 0."""
+        if not (self.grid and getattr(self.scope.get(name), "is_helper", False)):
+            return itertools.repeat(0)
+        kinds = [p.annotation for p in inspect.signature(self.scope[name]).parameters.values()]
+        return [len(get_args(kind)) if get_origin(kind) is tuple else 0 for kind in kinds]
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         if not isinstance(node.value, float):
@@ -114,5 +128,8 @@ class _Rewriter(ast.NodeTransformer):
         elif name == "barrier":
             text = "syncthreads()" if self.grid else "None"
         else:
+            arguments, node.args = node.args, []
+            for argument, size in zip(arguments, self._tuple_sizes(name), strict=False):
+                node.args += [ast.Subscript(argument, ast.Constant(k), ast.Load()) for k in range(size)] or [argument]
             return node
         return ast.parse(text, mode="eval").body

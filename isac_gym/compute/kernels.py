@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+import warnings
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -33,14 +34,21 @@ def _inline_on_cpu(function: Callable[..., Any]) -> Any:
 _CPU = Target(_inline_on_cpu, {}, {}, grid=False)
 
 
+def _compile_on_gpu(function: Callable[..., Any], device: bool = True) -> Any:
+    from cupyx import jit
+
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # "experimental"; our extras cap CuPy
+        return jit.rawkernel(mode="numpy", device=device)(function)
+
+
 @cache
 def _cuda() -> Target:
     import cupy
     from cupyx import jit
 
     names = {name: getattr(jit, name) for name in ("threadIdx", "blockIdx", "blockDim", "gridDim", "syncthreads")}
-    natives = {maths.log2: cupy.log2, maths.exp2: cupy.exp2}
-    return Target(jit.rawkernel(mode="numpy", device=True), names | {"np": cupy}, natives, grid=True)
+    natives = {function: getattr(cupy, name) for function, name in maths.NATIVE.items()}
+    return Target(_compile_on_gpu, names | {"np": cupy}, natives, grid=True)
 
 
 class Kernel:
@@ -81,9 +89,7 @@ class Kernel:
 
     @cached_property
     def cuda(self) -> Any:
-        from cupyx import jit
-
-        return jit.rawkernel(mode="numpy")(self.translate(_cuda()).function)
+        return _compile_on_gpu(self.translate(_cuda()).function, device=False)
 
 
 def kernel(body: Callable[..., None]) -> Kernel:

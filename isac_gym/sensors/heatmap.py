@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from isac_gym.compute import Array, Row, Scratch, Shard, barrier, helper, kernel, lanes
-from isac_gym.compute.maths import DB_PER_OCTAVE, Real, fill, log2
+from isac_gym.compute.maths import DB_PER_OCTAVE, Real, fill, rough_log2
 from isac_gym.compute.random import key_of, normal_pair, split, stream
 from isac_gym.scene.table import STATION
 from isac_gym.sensors.echoes import Echoes, on_air
@@ -49,7 +49,7 @@ def noisy_power(signal: Real, z: Real, looks: Real) -> Real:
 
 @helper
 def _grey(signal: Real, z: Real, looks: Real) -> Any:
-    level = LEVELS_PER_DB * DB_PER_OCTAVE * log2(max(noisy_power(max(signal, 0.0), z, looks), 1.0))
+    level = LEVELS_PER_DB * DB_PER_OCTAVE * rough_log2(max(noisy_power(max(signal, 0.0), z, looks), 1.0))
     return np.uint8(np.int32(min(level + 0.5, 255.0)))
 
 

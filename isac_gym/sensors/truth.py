@@ -127,9 +127,10 @@ def _nlos_gain(
             for k in lanes(beams):
                 amplitude = at_1_m * beam_amplitude(codebook, real(k), cos, sin)
                 lit = amplitude * amplitude * strength
-                first, second = lit > best[0, k], lit > best[1, k]
-                best[3, k] = best[2, k] if first else (lit * onward if second else best[3, k])
-                best[2, k] = lit * onward if first else best[2, k]
-                best[1, k], best[0, k] = max(min(lit, best[0, k]), best[1, k]), max(lit, best[0, k])
+                first, second, first_gain, second_gain = best[0, k], best[1, k], best[2, k], best[3, k]
+                second_gain = lit * onward if lit > second else second_gain
+                best[0, k], best[1, k] = max(lit, first), max(min(lit, first), second)
+                best[2, k] = lit * onward if lit > first else first_gain
+                best[3, k] = first_gain if lit > first else second_gain
         for k in lanes(beams):
             out[m * beams + k] = max(best[2, k], best[3, k])

@@ -1,0 +1,1 @@
+"""The command line, the benchmark, datasets and training of isac-gym."""

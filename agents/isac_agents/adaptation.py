@@ -1,0 +1,38 @@
+"""From a forecast of SINR to a link and an MCS. Forecasts have the axes (batch, candidates, ...)."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+TargetOutage = Annotated[float, Field(gt=0, lt=1)] | None
+
+
+def highest_mcs(sinr_db: np.ndarray, thresholds_db: np.ndarray) -> np.ndarray:
+    """The highest MCS that each SINR supports, or the lowest if it supports none."""
+    return np.maximum(np.searchsorted(thresholds_db, sinr_db, side="right") - 1, 0)
+
+
+def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return values[np.arange(len(values)), index]
+
+
+def by_sinr(sinr_db: np.ndarray, thresholds_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The strongest candidate, and the highest MCS that it supports."""
+    best = sinr_db.argmax(1)
+    return best, highest_mcs(pick(sinr_db, best), thresholds_db)
+
+
+def by_expected_rate(success: np.ndarray, efficiencies: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The candidate and MCS of highest expected rate, given each pair's chance of `success`."""
+    rates = success * np.array(efficiencies, np.float32)
+    candidate, mcs = np.divmod(rates.reshape(len(rates), -1).argmax(1), rates.shape[2])
+    return candidate, mcs
+
+
+def by_target_outage(
+    mean_db: np.ndarray, std_db: np.ndarray, target_outage: float, thresholds_db: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Back off by QuaMoE-DRF's sub-Gaussian margin, sqrt(2 σ² ln(1/ε)) (its eqs. 43-44), down to the lowest MCS."""
+    return by_sinr(mean_db - std_db * math.sqrt(2 * math.log(1 / target_outage)), thresholds_db)

@@ -1,0 +1,121 @@
+"""The interface of every agent."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+import isac_gym
+from isac_gym.sensors import observation_space
+from isac_gym.settings import Settings, plain, unknown
+
+Observation = dict[str, np.ndarray]
+Memory = tuple[np.ndarray, ...]
+# Keywords of `gym.make` and `gym.make_vec` that are not settings of the world.
+FACE_KEYWORDS = ("max_episode_steps", "autoreset_mode", "device", "threads", "validate_actions", "render_mode")
+
+
+class Agent(ABC):
+    """Picks the next link and MCS. A subclass names its observations and writes `act` for a batch.
+
+    Attributes:
+        config: The world that the agent believes it is in.
+        options: The agent's own settings, an instance of `Options`.
+        env_kwargs: What to pass to `gym.make` to get that world, with the observations that the agent needs.
+    """
+
+    Options: ClassVar[type[Settings]] = Settings
+    options: Any
+
+    def __init__(self, env_id: str = isac_gym.HIGHWAY, **keywords: Any) -> None:
+        """`keywords` are the agent's options, and any keywords of `gym.make`."""
+        own, nominal = self.Options.model_fields, isac_gym.configure(env_id)
+        known = [*own, *type(nominal).model_fields, *FACE_KEYWORDS]
+        for name in sorted(keywords.keys() - known):
+            raise unknown("setting", name, known)
+        self.env_id, self.options = env_id, self.Options().override({k: v for k, v in keywords.items() if k in own})
+        overrides = self.env_defaults() | {k: v for k, v in keywords.items() if k not in own}
+        settings = {k: v for k, v in overrides.items() if k not in FACE_KEYWORDS}
+        self.config = nominal.override(settings)
+        self.observations = tuple(self.needs())
+        asked = self.config.observations if "observations" in settings else ()
+        self.env_kwargs = overrides | plain(settings) | {"observations": list(dict.fromkeys(self.observations + asked))}
+        space = observation_space(self.config.override({"observations": self.env_kwargs["observations"]}))
+        self._shapes: dict[str, Any] = {name: space[name].shape for name in self.observations}
+        self.thresholds_db = np.array(self.config.rate.thresholds_db, np.float32)
+        self.prepare()
+
+    @abstractmethod
+    def needs(self) -> tuple[str, ...]:
+        """The observations that `act` reads, in the world `self.config`."""
+
+    def env_defaults(self) -> dict[str, Any]:
+        """Settings that the agent brings with it, such as probes."""
+        return {}
+
+    def prepare(self) -> None:  # noqa: B027
+        """Set up whatever depends on `self.config` and `self.options`."""
+
+    def blank_memory(self, batch: int) -> Memory:
+        """What the agent remembers when an episode starts: arrays with the batch axis first."""
+        return ()
+
+    @abstractmethod
+    def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:
+        """The actions for a batch, (batch, parts). `memory` is the agent's to update in place."""
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether it sees the future, and so is never ranked."""
+        return any(name.startswith("truth_") for name in self.observations)
+
+    def predict(
+        self, observation: Observation, state: Memory | None = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, Memory]:
+        """Stable-Baselines3's signature, for one observation or a batch. Pass the returned state to the next call.
+
+        `episode_start` is True for each env whose observation is the first of an episode.
+        """
+        obs, single = self._batched(observation)
+        batch = len(next(iter(obs.values())))
+        memory = self.blank_memory(batch)
+        if state is not None:
+            if [np.shape(array) for array in state] != [array.shape for array in memory]:
+                raise ValueError(f"state is not what this agent returned for a batch of {batch}")
+            starting = np.zeros(batch, bool) if episode_start is None else np.asarray(episode_start, bool).reshape(-1)
+            if len(starting) not in (1, batch):
+                raise ValueError(f"episode_start must have one flag for each of the {batch} envs, got {len(starting)}")
+            going_on = ~np.broadcast_to(starting, batch)
+            for fresh, kept in zip(memory, state, strict=True):
+                np.copyto(fresh, kept, where=going_on.reshape(-1, *[1] * (fresh.ndim - 1)))
+        actions = np.asarray(self.act(obs, memory, deterministic), np.int64)
+        actions = actions if len(self.config.action_sizes) > 1 else actions.reshape(batch)
+        return (actions[0] if single else actions), memory
+
+    def _batched(self, observation: Observation) -> tuple[Observation, bool]:
+        obs, leading = {}, set()
+        for name, shape in self._shapes.items():
+            if name not in observation:
+                raise ValueError(f"the observation lacks {name!r}: make the env with **agent.env_kwargs")
+            array = observation[name]
+            array = np.ascontiguousarray(array.get() if hasattr(array, "get") else array)  # CuPy's way to the host
+            if array.shape not in (shape, array.shape[:1] + shape):
+                raise ValueError(f"{name!r} has shape {array.shape}, but the agent was loaded for {shape}")
+            leading.add(array.shape[: -len(shape)])
+            obs[name] = array.reshape(-1, *shape)
+        if len(leading) > 1:
+            raise ValueError(f"the observations differ in batch size: {sorted(leading)}")
+        return obs, leading == {()}
+
+    def action(self, link: np.ndarray, mcs: Any = 0, probes: np.ndarray | None = None) -> np.ndarray:
+        """Put the parts of an action in the world's order. Probes that the agent has no use for repeat its link."""
+        config = self.config
+        probes = np.repeat(link[:, None], config.probes, 1) if probes is None else probes
+        return np.column_stack([link, *[np.broadcast_to(mcs, link.shape)] * config.has_mcs, probes])
+
+    def read(self, obs: Observation, name: str) -> dict[str, np.ndarray]:
+        """The parts of a sensor vector, in SI units."""
+        return {part: where.read(obs[name]) for part, where in isac_gym.vector_parts(self.config, name).items()}
+
+    def last_link(self, obs: Observation) -> np.ndarray:
+        return np.rint(obs["last_action"][:, 0] * self.config.links).astype(np.int64)

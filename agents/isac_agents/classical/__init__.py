@@ -1,0 +1,1 @@
+"""Model-based agents, in NumPy and kernels."""

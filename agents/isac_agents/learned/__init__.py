@@ -1,0 +1,1 @@
+"""Agents with trained weights. They need torch."""

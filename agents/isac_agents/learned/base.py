@@ -1,0 +1,67 @@
+"""What learned agents share: a network, and the loading of its weights."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import safetensors.torch
+import torch
+
+import isac_gym
+from isac_agents.agent import Agent
+from isac_agents.runs import WEIGHTS_FILE, differences, read_run, shipped_runs
+from isac_gym.settings import Settings
+
+
+class LearnedAgent(Agent):
+    """Loads its shipped weights, or those of the run folder `weights`. Given an `architecture`, it starts untrained."""
+
+    name: ClassVar[str]
+    Architecture: ClassVar[type[Settings]]
+    network: Any
+    architecture: Any
+
+    def __init__(
+        self,
+        env_id: str = isac_gym.HIGHWAY,
+        *,
+        weights: Path | None = None,
+        architecture: dict[str, Any] | None = None,
+        **keywords: Any,
+    ) -> None:
+        if architecture is None:
+            weights = weights or self._shipped(env_id)
+            architecture = read_run(weights)["architecture"]
+        self.architecture = self.Architecture().override(architecture)
+        super().__init__(env_id, **keywords)
+        self.network = self.build_network().eval()
+        if weights:
+            self.load_weights(weights)
+
+    def _shipped(self, env_id: str) -> Path:
+        shipped = shipped_runs(self.name)
+        if env_id not in shipped:
+            where = f"ships weights for {', '.join(shipped)} only" if shipped else "ships no weights"
+            raise ValueError(f"{self.name} {where}: run `isac-gym train {self.name} --env {env_id}` and load its folder")
+        return shipped[env_id]
+
+    @abstractmethod
+    def build_network(self) -> torch.nn.Module: ...
+
+    @abstractmethod
+    def fit(self) -> dict[str, Any]:
+        """What a world must share with another for the same weights to work in both."""
+
+    def load_weights(self, folder: Path, ignoring: tuple[str, ...] = ()) -> None:
+        run = read_run(folder)
+        stored, here = ({k: v for k, v in fit.items() if k not in ignoring} for fit in (run["fit"], self.fit()))
+        if misfits := differences({"agent": run["agent"], **stored}, {"agent": self.name, **here}):
+            raise ValueError(f"the weights in {folder} do not fit: {'; '.join(misfits)}")
+        try:
+            self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            raise ValueError(f"cannot load {folder / WEIGHTS_FILE}: {error}") from None
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.tensor(array, device=next(self.network.parameters()).device)

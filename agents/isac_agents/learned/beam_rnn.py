@@ -1,0 +1,17 @@
+"""The direct rival of `wm4isac`: the same inputs and layers, trained only to name the next beam."""
+
+import numpy as np
+
+from isac_agents.learned.echo_agent import EchoAgent
+from isac_agents.learned.world_model.heads import Scores
+
+
+class BeamRnn(EchoAgent):
+    name = "beam-rnn"
+
+    def prepare(self) -> None:
+        if self.config.has_mcs:
+            raise ValueError("beam-rnn picks no MCS, so it needs the Roadside world or rate={'model': 'shannon'}")
+
+    def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:
+        return self.action(scores.los[:, 0].argmax(-1).cpu().numpy())

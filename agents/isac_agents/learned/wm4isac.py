@@ -1,0 +1,81 @@
+"""WM4ISAC: a world model of heatmaps, whose heads score every beam."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from isac_agents.adaptation import TargetOutage, by_expected_rate, by_target_outage, pick
+from isac_agents.agent import Memory
+from isac_agents.learned.echo_agent import EchoAgent, Recall
+from isac_agents.learned.world_model.heads import Scores
+from isac_agents.learned.world_model.vision import to_grey
+from isac_gym.settings import Settings
+
+
+class Options(Settings):
+    # "events" is the paper's eqs. 14-16, and the default without an MCS. "rate" takes the highest expected rate.
+    controller: Literal["events", "rate"] | None = None
+    target_outage: TargetOutage = None
+
+
+class Imagined(NamedTuple):
+    """Arrays with the axes (batch, steps, ...)."""
+
+    latent: np.ndarray
+    heatmap: np.ndarray
+    user_m: np.ndarray  # x and y
+    blocked: np.ndarray  # a probability
+
+
+class Wm4Isac(EchoAgent):
+    name = "wm4isac"
+    Options = Options
+
+    def prepare(self) -> None:
+        if not self.config.has_mcs and (self.options.controller == "rate" or self.options.target_outage):
+            raise ValueError('controller="rate" and target_outage need a world with an MCS')
+
+    def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:
+        blocked = scores.blocked.sigmoid().mean(-1, keepdim=True)  # eq. 14
+        quality = (1 - blocked) * scores.los.sigmoid() + blocked * scores.nlos.sigmoid()  # eq. 15
+        beam = quality[:, 0].argmax(-1).cpu().numpy()  # eq. 16
+        if not self.config.has_mcs:
+            return self.action(beam)
+
+        def allowed(values: torch.Tensor) -> np.ndarray:
+            array = values[:, 0].cpu().numpy()
+            return pick(array, beam)[:, None] if self.options.controller == "events" else array
+
+        if self.options.target_outage:
+            mean_db, std_db = map(allowed, scores.sinr.moments())
+            best, mcs = by_target_outage(mean_db, std_db, self.options.target_outage, self.thresholds_db)
+        else:
+            success = allowed(scores.sinr.above(self.tensor(self.thresholds_db)))
+            best, mcs = by_expected_rate(success, self.config.rate.efficiencies)
+        return self.action(beam if self.options.controller == "events" else best, mcs)
+
+    @torch.inference_mode()
+    def decode(self, latent: np.ndarray, beam: np.ndarray) -> np.ndarray:
+        """The heatmaps of latents, (..., latent), each lit by its `beam`."""
+        return to_grey(self.network.vision.decode(self.tensor(latent), self.tensor(beam).float())).cpu().numpy()
+
+    @torch.inference_mode()
+    def imagine(self, state: Memory, beams: np.ndarray, sample: bool = False) -> Imagined:
+        """What the model expects to see if `beams`, (batch, steps), are sent next. `state` comes from `predict`.
+
+        It follows the likeliest component of each step's mixture, or with `sample` draws from it.
+        """
+        recall, beams, network = Recall._make(state), np.asarray(beams), self.network
+        if beams.ndim != 2 or len(beams) != len(recall.h) or not beams.size:
+            raise ValueError(f"beams must have shape ({len(recall.h)}, steps), got {beams.shape}")
+        if not np.isin(beams, range(self.config.radio.beams)).all():
+            raise ValueError(f"beams must be whole numbers below {self.config.radio.beams}")
+        belief, lstm = self._believe(recall)
+        now = self.tensor(recall.latent[:, None]), self.tensor(recall.beams[:, 1:])
+        latents, beliefs = network.imagine(belief, *now, lstm, self.tensor(beams).float(), sample)
+        tokens, latent = self.tensor(recall.scatter_tokens), latents.cpu().numpy()
+        user_m = torch.cat([network.heads.position_m(b.user.average()) for b in beliefs], 1)
+        blocked = torch.cat([network.heads(b, tokens).blocked.sigmoid().mean(-1) for b in beliefs], 1)
+        heatmap = np.stack([self.decode(latent[:, k], beams[:, k]) for k in range(beams.shape[1])], 1)
+        return Imagined(latent, heatmap, user_m.cpu().numpy(), blocked.cpu().numpy())

@@ -1,0 +1,1 @@
+"""The networks of WM4ISAC: vision, memory and the heads that score beams."""

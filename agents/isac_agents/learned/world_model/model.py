@@ -1,0 +1,69 @@
+"""V, M and the heads as one model."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from isac_agents.learned.world_model.heads import Heads
+from isac_agents.learned.world_model.memory import Belief, Dynamics, Memory, Mixture
+from isac_agents.learned.world_model.vision import ConvVision, PeakVision
+from isac_gym.config import Config
+from isac_gym.settings import Settings
+
+LstmState = tuple[Tensor, Tensor]
+
+
+class Architecture(Settings):
+    encoder: Literal["peaks", "conv"] = "peaks"
+    latent_size: int = Field(32, ge=4, le=1024, multiple_of=4)
+    hidden: int = Field(192, ge=8, le=8192)
+    mixtures: int = Field(5, ge=1, le=64)
+
+
+class WorldModel(nn.Module):
+    """Tensors have the axes (batch, time, ...). Beams are floats."""
+
+    def __init__(self, config: Config[Any], architecture: Architecture) -> None:
+        super().__init__()
+        if config.scene.counts.stations > 1 or config.radio.sectored:
+            raise ValueError("this network needs a world with one station and DFT beams")
+        beams, hidden, latent_size = config.radio.beams, architecture.hidden, architecture.latent_size
+        self.vision = PeakVision(config, latent_size) if architecture.encoder == "peaks" else ConvVision(config, latent_size)
+        self.memory = Memory(self.vision.token_size, hidden, beams)
+        self.dynamics = Dynamics(hidden, latent_size, architecture.mixtures, beams)
+        self.heads = Heads(config, hidden)
+
+    def remember(
+        self, latent: Tensor, beam: Tensor, previous_beam: Tensor, state: LstmState | None = None
+    ) -> tuple[Belief, LstmState]:
+        """Take in frames. `previous_beam`, (batch, 1), lit the frame before the first."""
+        turn = beam.diff(dim=1, prepend=previous_beam)
+        return self.memory(self.vision.tokens(latent, beam), beam, turn, state)
+
+    def next_latent(self, belief: Belief, latent: Tensor, beam: Tensor, next_beam: Tensor) -> Mixture:
+        user_bins = belief.user.likeliest()[0].detach()
+        guesses = self.vision.expected_next(latent, beam, next_beam, user_bins)
+        return self.dynamics(belief.summary, user_bins, next_beam, guesses)
+
+    def imagine(
+        self, belief: Belief, latent: Tensor, beam: Tensor, state: LstmState, beams: Tensor, sample: bool = False
+    ) -> tuple[Tensor, list[Belief]]:
+        """Run on from one frame without the world, under `beams`, (batch, steps).
+
+        Returns the latents, and the belief about each step from before its latent was drawn.
+        """
+        latents, beliefs = [], []
+        for next_beam in beams.split(1, 1):
+            mixture = self.next_latent(belief, latent, beam, next_beam)
+            if sample:  # the heaviest component after Gumbel noise is a fair draw
+                gumbel = -torch.empty_like(mixture.log_weight).exponential_().log()
+                mixture = mixture._replace(log_weight=mixture.log_weight + gumbel)
+            mean, std = mixture.likeliest()
+            latent = mean + std * torch.randn_like(std) if sample else mean
+            latents.append(latent)
+            beliefs.append(belief)
+            belief, state = self.remember(latent, next_beam, beam, state)
+            beam = next_beam
+        return torch.cat(latents, 1), beliefs

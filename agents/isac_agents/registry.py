@@ -1,0 +1,55 @@
+"""Agents by name."""
+
+import pkgutil
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import isac_gym
+from isac_agents.agent import Agent
+from isac_agents.runs import RUN_FILE, read_run
+from isac_gym.settings import unknown
+
+# Named by import path, so that only the learned ones bring in torch.
+AGENTS = {
+    "random": "isac_agents.reference:Random",
+    "nearest-random": "isac_agents.reference:NearestRandom",
+    "explore": "isac_agents.reference:Explore",
+    "oracle": "isac_agents.reference:Oracle",
+    "stale-sweep": "isac_agents.reference:StaleSweep",
+    "current-los": "isac_agents.reference:CurrentLos",
+    "extrapolated-los": "isac_agents.reference:ExtrapolatedLos",
+    "perfect-nlos": "isac_agents.reference:PerfectNlos",
+    "perfect-switch": "isac_agents.reference:PerfectSwitch",
+    "sweep-olla": "isac_agents.classical.sweep_olla:SweepOlla",
+    "radar-ekf": "isac_agents.classical.radar_ekf:RadarEkf",
+    "map-probing": "isac_agents.classical.map_probing:MapProbing",
+    "tracker": "isac_agents.classical.tracker:Tracker",
+    "ppo": "isac_agents.learned.ppo:Ppo",
+    "wm4isac": "isac_agents.learned.wm4isac:Wm4Isac",
+    "beam-rnn": "isac_agents.learned.beam_rnn:BeamRnn",
+}
+
+
+def agent_class(name: str) -> Any:
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    try:
+        return pkgutil.resolve_name(AGENTS[name])
+    except ModuleNotFoundError as error:
+        raise ValueError(f'the agent {name!r} needs {error.name}: install the extra "train"') from error
+
+
+def load(name: str | PathLike[str], env_id: str = isac_gym.HIGHWAY, **keywords: Any) -> Agent:
+    """An agent by name, or from a training run's folder.
+
+    `keywords` are the agent's own options, such as `target_outage=0.01`, and any keywords of `gym.make`. The latter
+    come back in `agent.env_kwargs`.
+    """
+    if isinstance(name, str) and name in AGENTS:
+        return agent_class(name)(env_id, **keywords)
+    if Path(name).is_dir():
+        return agent_class(read_run(Path(name))["agent"])(env_id, weights=Path(name), **keywords)
+    if isinstance(name, PathLike) or len(Path(name).parts) > 1:
+        raise ValueError(f"{fspath(name)} is not a run's folder: there is no {RUN_FILE} there")
+    raise unknown("agent", name, AGENTS)

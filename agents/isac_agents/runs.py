@@ -1,0 +1,49 @@
+"""A training run's folder: `weights.safetensors`, and `run.json`, which says what they are and where they fit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import isac_gym
+from isac_gym.settings import plain
+
+FORMAT_VERSION = 1
+RUN_FILE, WEIGHTS_FILE = "run.json", "weights.safetensors"
+SHIPPED = Path(__file__).parent / "weights"
+WORLD_NAMES = {isac_gym.ROADSIDE: "roadside", isac_gym.HIGHWAY: "highway", isac_gym.URBAN: "urban"}
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / RUN_FILE, FORMAT_VERSION, ("agent", "architecture", "fit"))
+
+
+def read_versioned(path: Path, version: int, keys: tuple[str, ...]) -> dict[str, Any]:
+    """A JSON file of ours, of this format version and with these keys."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+    if not isinstance(content, dict) or content.get("format_version") != version:
+        found = content.get("format_version") if isinstance(content, dict) else None
+        raise ValueError(f"{path} has format version {found}, and this isac-gym reads version {version}")
+    if missing := [key for key in keys if key not in content]:
+        raise ValueError(f"{path} lacks {', '.join(missing)}")
+    return content
+
+
+def shipped_runs(agent: str) -> dict[str, Path]:
+    """The folders of an agent's shipped weights, by env id."""
+    folders = {env_id: SHIPPED / agent / world for env_id, world in WORLD_NAMES.items()}
+    return {env_id: folder for env_id, folder in folders.items() if folder.is_dir()}
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> list[str]:
+    """Where two nested dicts differ, in words."""
+    found, wanted = [], plain(wanted)
+    for key in dict.fromkeys([*stored, *wanted]):
+        was, now = stored.get(key), wanted.get(key)
+        if isinstance(was, dict) and isinstance(now, dict):
+            found += differences(was, now, f"{prefix}{key}.")
+        elif was != now:
+            found.append(f"{prefix}{key} was {was!r} and is now {now!r}")
+    return found

@@ -1,0 +1,89 @@
+"""The face that Stable-Baselines3 trains on."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+
+from isac_gym.sb3.flat_action import VecFlatAction
+from isac_gym.vector import INFO_DTYPES, IsacVectorEnv
+
+INFO_KEYS = (*INFO_DTYPES, "scene_id")
+
+
+def make_vec_env(env_id: str, n_envs: int = 1, *, seed: int | None = None, flat_action: bool = False, **kwargs: Any) -> VecEnv:
+    """`n_envs` envs with episode logging. `flat_action` makes the action one `Discrete`, as DQN needs.
+
+    Other keywords are those of `gym.make_vec`.
+    """
+    env: VecEnv = VecMonitor(IsacVecEnv(env_id, n_envs, **kwargs))
+    if seed is not None:
+        env.seed(seed)
+    return VecFlatAction(env) if flat_action else env
+
+
+class IsacVecEnv(VecEnv):
+    """Resets in the same step, returns NumPy arrays, and marks truncation so that values are bootstrapped."""
+
+    def __init__(self, env_id: str, n_envs: int = 1, **kwargs: Any) -> None:
+        if "autoreset_mode" in kwargs:
+            raise ValueError("autoreset_mode cannot be set: Stable-Baselines3 always resets in the same step")
+        self.env = IsacVectorEnv(n_envs, env_id, autoreset_mode="SameStep", **kwargs)
+        self._to_host, self._actions = self.env.simulator.device.to_host, None
+        super().__init__(n_envs, self.env.single_observation_space, self.env.single_action_space)
+        self.metadata = self.env.metadata
+
+    def reset(self) -> dict[str, np.ndarray]:
+        names = {name for options in self._options for name in options}
+        if any(options.keys() != names for options in self._options):
+            raise ValueError("reset options must be given for every env or for none")
+        obs, info = self.env.reset(seed=list(self._seeds), options={n: [o[n] for o in self._options] for n in names})
+        self._reset_seeds()
+        self._reset_options()
+        self.reset_infos = self._split(info)
+        return self._on_host(obs)
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        obs, reward, _, truncated, info = self.env.step(self._actions)
+        infos, done = self._split(info), self._to_host(truncated)
+        if "final_obs" in info:
+            final, final_infos = info["final_obs"], self._split(info["final_info"])
+            final = self._on_host(final) if isinstance(final, dict) else final  # dense on a GPU
+            for i in np.flatnonzero(done):
+                last = {name: array[i] for name, array in final.items()} if isinstance(final, dict) else final[i]
+                self.reset_infos[i] = infos[i]
+                infos[i] = final_infos[i] | {"terminal_observation": last, "TimeLimit.truncated": True}
+        return self._on_host(obs), self._to_host(reward).astype(np.float32), done, infos
+
+    def _on_host(self, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+        return {name: self._to_host(array) for name, array in arrays.items()}
+
+    def _split(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+        columns = [self._to_host(info[name]).tolist() for name in INFO_KEYS]
+        return [dict(zip(INFO_KEYS, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        if indices is not None:
+            raise ValueError("the envs of a batch share their attributes, so indices must be None")
+        setattr(self.env, attr_name, value)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        """Call a method of the batch that has one result for each env, such as `action_masks`."""
+        results = getattr(self.env, method_name)(*method_args, **method_kwargs)
+        results = self._to_host(results) if hasattr(results, "shape") else results
+        return [None if results is None else results[i] for i in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Any:
+        return self.env_method("render")
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,39 @@
+"""Set what `wm4isac` imagines beside what then happens."""
+
+import copy
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+
+import isac_gym
+from isac_agents.learned.wm4isac import Imagined
+from isac_train.play import make_batch
+
+TRUTHS = ("truth_user", "truth_blocked")
+
+
+class Trial(NamedTuple):
+    """Arrays with the axes (batch, steps, ...), and what the agent believed of the last two frames that it saw."""
+
+    imagined: Imagined
+    heatmap: np.ndarray
+    user_m: np.ndarray
+    blocked: np.ndarray
+
+
+def imagined_beside_real(agent: Any, split: str, steps: int = 6) -> np.ndarray:
+    """An RGB picture. Columns are steps; rows are real then imagined angle-range maps, then range-Doppler maps."""
+    env = make_batch(agent.env_id, 1, agent.env_kwargs | {"max_episode_steps": 40 + steps})
+    obs, _ = env.reset(options={"scene_id": isac_gym.split_ids(split, 1)})
+    state = None
+    for _ in range(40):
+        action, state = agent.predict(obs, state)
+        obs = env.step(action)[0]
+    action, state = agent.predict(obs, state)
+    beams = np.full((1, steps), action.flat[0])
+    real = [env.step(agent.action(beams[:, k]).reshape(action.shape))[0]["heatmap"][0] for k in range(steps)]
+    maps = np.stack([real, agent.imagine(state, beams).heatmap[0]])  # (real or imagined, step, map, row, column)
+    tiles = np.pad(maps[..., ::-1, :], [(0, 0)] * 3 + [(1, 1)] * 2, constant_values=255).transpose(2, 0, 3, 1, 4)
+    grey = tiles.reshape(4 * tiles.shape[2], -1).repeat(2, 0).repeat(2, 1)
+    return matplotlib.colormaps["magma"](grey / max(maps.max(), 1), bytes=True)[..., :3]

@@ -1,0 +1,99 @@
+"""A replay buffer of encoded episodes for the agents that see only echoes, fed by fresh play or by a dataset."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+import isac_agents
+from isac_gym.scene.ids import SPLITS
+from isac_train.play import Arrays, make_batch, play
+from isac_train.recipes.recipe import Task
+
+LABELS = ("truth_user", "truth_blocked", "truth_los_gain", "truth_nlos_gain")
+QUALITY_EXPONENT = 2  # the paper's γ_l and γ_g
+OWN_SHARE = 0.75  # of fresh episodes, once the agent can play
+DETOUR_CHANCE = 0.02
+
+
+class _Wavering:
+    """The agent in training, which now and then sends a neighbouring or a random beam."""
+
+    def __init__(self, agent: Any, rng: np.random.Generator) -> None:
+        self.agent, self.rng, self.env_kwargs = agent, rng, agent.env_kwargs
+
+    def predict(self, *arguments: Any) -> tuple[np.ndarray, Any]:
+        action, state = self.agent.predict(*arguments)
+        beam, beams = action.reshape(len(action), -1)[:, 0], self.agent.config.radio.beams
+        draw, near = self.rng.random(len(beam)), beam + self.rng.choice([-1, 1], len(beam))
+        beam[:] = np.where(draw < 2 * DETOUR_CHANCE, near.clip(0, beams - 1), beam)
+        beam[:] = np.where(draw < DETOUR_CHANCE / 2, self.rng.integers(beams, size=len(beam)), beam)
+        return action, state
+
+
+class EchoEpisodes:
+    def __init__(self, task: Task, rng: np.random.Generator, with_sinr: bool) -> None:
+        self.agent, self.settings, self.rng = task.agent, task.settings, rng
+        self.labels = LABELS + ("truth_sinr_db",) * with_sinr
+        self.stored: Arrays = {}
+        self.added = 0
+        self.dataset: Any = None
+        if task.data:
+            from isac_train.data.dataset import RolloutDataset
+
+            self.dataset = RolloutDataset(task.data, observations=self.agent.observations + self.labels)
+            self.dataset.check_fits(self.agent)
+        else:
+            world = {name: value for name, value in self.agent.env_kwargs.items() if name != "observations"}
+            self.guides = [
+                isac_agents.load("explore", self.agent.env_id, seed=task.seed, **world),
+                isac_agents.load("perfect-switch", self.agent.env_id, **world),
+            ]
+            wanted = self.labels + self.guides[1].observations
+            self.env = make_batch(self.agent.env_id, self.settings.fresh_episodes, self.agent.env_kwargs, wanted)
+
+    def frames(self, can_play: bool) -> Iterator[Arrays]:
+        """The observations of a new batch of episodes, step by step."""
+        count = self.settings.fresh_episodes
+        if self.dataset:
+            episodes = [self.dataset[int(index)] for index in self.rng.integers(len(self.dataset), size=count)]
+            for step in range(min(len(episode["heatmap"]) for episode in episodes)):
+                yield {name: np.stack([e[name][step] for e in episodes]) for name in self.dataset.observations}
+            return
+        player: Any = self.guides[int(self.rng.random() < 0.25)]
+        if can_play and self.rng.random() < OWN_SHARE:
+            player = _Wavering(self.agent, self.rng)
+        for step_played in play(self.env, player, self.rng.integers(*SPLITS["train"], count)):
+            yield step_played.obs
+
+    def add(self, frames: Iterable[Arrays]) -> None:
+        steps, tokens = [], None
+        for obs in frames:
+            tokens = self.agent.network.heads.scatter_tokens(obs["scatterers"]) if tokens is None else tokens  # type: ignore[union-attr]
+            steps.append(self._digest(obs))
+        episodes = {name: np.stack([step[name] for step in steps], 1) for name in steps[0]} | {"tokens": tokens}
+        rows = (self.added + np.arange(self.settings.fresh_episodes)) % self.settings.buffer_episodes
+        for name, array in episodes.items():
+            if name not in self.stored:
+                self.stored[name] = np.empty((self.settings.buffer_episodes, *array.shape[1:]), array.dtype)
+            self.stored[name][rows] = array
+        self.added += len(rows)
+
+    def _digest(self, obs: Arrays) -> Arrays:
+        radio, (x_m, y_m) = self.agent.config.radio, obs["truth_user"][:, 1, :2].T
+        range_m = np.maximum(np.hypot(x_m, y_m), 1e-3)
+        step = {
+            "latent": self.agent.encode(obs),  # type: ignore[attr-defined]
+            "beam": self.agent.last_link(obs).astype(np.float32),
+            "user_bins": np.column_stack([radio.beams / 2 * (x_m / range_m + 1) - 0.5, range_m / radio.range_bin_m]),
+            "blocked": obs["truth_blocked"],
+        }
+        for name in ("los", "nlos"):  # eq. 18
+            gain = obs[f"truth_{name}_gain"]
+            step[name] = ((gain / (gain.max(1, keepdims=True) + 1e-30)) ** QUALITY_EXPONENT).astype(np.float16)
+        return step | ({"sinr_db": obs["truth_sinr_db"].astype(np.float16)} if "truth_sinr_db" in self.labels else {})
+
+    def sample(self) -> dict[str, torch.Tensor]:
+        rows = self.rng.integers(min(self.added, self.settings.buffer_episodes), size=self.settings.batch_episodes)
+        return {name: self.agent.tensor(array[rows]).float() for name, array in self.stored.items()}
