@@ -6,13 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 import isac_gym
+from isac_gym.config import Config
 from isac_gym.sensors import observation_space
-from isac_gym.settings import Settings, plain, unknown
+from isac_gym.settings import Settings, unknown
 
 Observation = dict[str, np.ndarray]
 Memory = tuple[np.ndarray, ...]
 # Keywords of `gym.make` and `gym.make_vec` that are not settings of the world.
 FACE_KEYWORDS = ("max_episode_steps", "autoreset_mode", "device", "threads", "validate_actions", "render_mode")
+
+
+def world_of(env_id: str, env_kwargs: dict[str, Any]) -> Config[Any]:
+    return isac_gym.configure(env_id, **{k: v for k, v in env_kwargs.items() if k not in FACE_KEYWORDS})
 
 
 class Agent(ABC):
@@ -22,8 +27,11 @@ class Agent(ABC):
         config: The world that the agent believes it is in.
         options: The agent's own settings, an instance of `Options`.
         env_kwargs: What to pass to `gym.make` to get that world, with the observations that the agent needs.
+        forecast: What the last `predict` expects of the next step, if the agent says: "link_scores" (batch, links),
+            "blocked" (batch,) as a probability, and with `forecasts_map`, "radio_map". The benchmark scores each.
     """
 
+    forecasts_map = False
     Options: ClassVar[type[Settings]] = Settings
     options: Any
 
@@ -33,24 +41,26 @@ class Agent(ABC):
         known = [*own, *type(nominal).model_fields, *FACE_KEYWORDS]
         for name in sorted(keywords.keys() - known):
             raise unknown("setting", name, known)
-        self.env_id, self.options = env_id, self.Options().override({k: v for k, v in keywords.items() if k in own})
-        overrides = self.env_defaults() | {k: v for k, v in keywords.items() if k not in own}
-        settings = {k: v for k, v in overrides.items() if k not in FACE_KEYWORDS}
-        self.config = nominal.override(settings)
+        self.env_id = env_id
+        keywords = self.defaults() | keywords
+        self.options = self.Options().override({k: v for k, v in keywords.items() if k in own})
+        overrides = {k: v for k, v in keywords.items() if k not in own}
+        self.config = world_of(env_id, overrides)
         self.observations = tuple(self.needs())
-        asked = self.config.observations if "observations" in settings else ()
-        self.env_kwargs = overrides | plain(settings) | {"observations": list(dict.fromkeys(self.observations + asked))}
-        space = observation_space(self.config.override({"observations": self.env_kwargs["observations"]}))
+        asked = self.config.observations if "observations" in overrides else ()
+        self.env_kwargs = overrides | {"observations": list(dict.fromkeys(self.observations + asked))}
+        space = observation_space(world_of(env_id, self.env_kwargs))
         self._shapes: dict[str, Any] = {name: space[name].shape for name in self.observations}
         self.thresholds_db = np.array(self.config.rate.thresholds_db, np.float32)
+        self.forecast: Observation = {}
         self.prepare()
 
     @abstractmethod
     def needs(self) -> tuple[str, ...]:
         """The observations that `act` reads, in the world `self.config`."""
 
-    def env_defaults(self) -> dict[str, Any]:
-        """Settings that the agent brings with it, such as probes."""
+    def defaults(self) -> dict[str, Any]:
+        """Options tuned to the world `self.env_id`, and settings that the agent brings with it, such as probes."""
         return {}
 
     def prepare(self) -> None:  # noqa: B027

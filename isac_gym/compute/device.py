@@ -28,6 +28,10 @@ class Shard:
     def run(self, kernel: Kernel, *arguments: Any) -> None:
         kernel.cpu(self.rows, *arguments)
 
+    def over(self, rows: Array) -> "Shard":
+        """The same thread's share of another batch."""
+        return type(self)(rows, self._memory)
+
     def scratch(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[Array, ...]:
         """Float32 arrays for a kernel's `Scratch` arguments."""
         arrays = self._memory.get(shapes)

@@ -14,4 +14,5 @@ class BeamRnn(EchoAgent):
             raise ValueError("beam-rnn picks no MCS, so it needs the Roadside world or rate={'model': 'shannon'}")
 
     def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:
-        return self.action(scores.los[:, 0].argmax(-1).cpu().numpy())
+        self.forecast = {"link_scores": scores.los[:, 0].cpu().numpy()}
+        return self.action(self.forecast["link_scores"].argmax(-1))

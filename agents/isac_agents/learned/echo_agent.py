@@ -11,18 +11,16 @@ from isac_agents.agent import Memory, Observation
 from isac_agents.learned.base import LearnedAgent
 from isac_agents.learned.world_model import model
 from isac_agents.learned.world_model.heads import TOKENS, Scores
-from isac_agents.learned.world_model.memory import Belief
+from isac_agents.learned.world_model.memory import PRIOR, Belief
 
 
 class Recall(NamedTuple):
-    """The `state` of `predict`. `h` and `c` are the LSTM's from before it took in `latent`."""
+    """The `state` of `predict`. A memory is the LSTM's h and c and the prior, end to end."""
 
-    h: np.ndarray
-    c: np.ndarray
-    next_h: np.ndarray
-    next_c: np.ndarray
+    before: np.ndarray  # the memory that took in `latent`
+    after: np.ndarray
     latent: np.ndarray
-    beams: np.ndarray  # (batch, 2): those that lit the frame before and this one; -1 before the first frame
+    beam: np.ndarray  # (batch, 1), which lit `latent`; -1 before the first frame
     scatter_tokens: np.ndarray
 
 
@@ -41,9 +39,11 @@ class EchoAgent(LearnedAgent):
         return shapes | {"rate.model": self.config.rate.model}
 
     def blank_memory(self, batch: int) -> Memory:
-        sizes = [self.architecture.hidden] * 4 + [self.architecture.latent_size]
-        tokens = np.zeros((batch, self.config.radio.beams, TOKENS, 3), np.float32)
-        return Recall._make([*(np.zeros((batch, n), np.float32) for n in sizes), np.full((batch, 2), -1, "f4"), tokens])
+        memory = (2 * self.architecture.hidden + len(PRIOR),)
+        shapes = memory, memory, (self.architecture.latent_size,), (1,), (self.config.radio.beams, TOKENS, 3)
+        recall = Recall._make(np.zeros((batch, *shape), np.float32) for shape in shapes)
+        recall.beam[:] = -1
+        return recall
 
     @torch.inference_mode()
     def encode(self, obs: Observation) -> np.ndarray:
@@ -54,20 +54,20 @@ class EchoAgent(LearnedAgent):
 
     @torch.inference_mode()
     def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:
-        recall, beam = Recall._make(memory), self.last_link(obs)
-        first = recall.beams[:, 1] < 0
+        recall = Recall._make(memory)
+        first = recall.beam[:, 0] < 0
         if first.any():
             recall.scatter_tokens[first] = self.network.heads.scatter_tokens(obs["scatterers"][first])
-        recall.beams[:] = np.column_stack([np.where(first, beam, recall.beams[:, 1]), beam])
-        recall.h[:], recall.c[:], recall.latent[:] = recall.next_h, recall.next_c, self.encode(obs)
-        belief, state = self._believe(recall)
-        recall.next_h[:], recall.next_c[:] = (part[0].cpu().numpy() for part in state)
+        recall.before[:], recall.latent[:], recall.beam[:, 0] = recall.after, self.encode(obs), self.last_link(obs)
+        belief, (h, c) = self._believe(recall)
+        recall.after[:] = torch.cat([h[0], c[0], belief.prior[:, 0]], -1).cpu().numpy()
         return self.decide(self.network.heads(belief, self.tensor(recall.scatter_tokens)), deterministic)
 
     def _believe(self, recall: Recall) -> tuple[Belief, tuple[Tensor, Tensor]]:
-        previous, beam = self.tensor(recall.beams).split(1, 1)
-        state = self.tensor(recall.h[None]), self.tensor(recall.c[None])
-        return self.network.remember(self.tensor(recall.latent[:, None]), beam, previous, state)
+        hidden = self.architecture.hidden
+        h, c, prior = self.tensor(recall.before).split([hidden, hidden, len(PRIOR)], -1)
+        frame = self.tensor(recall.latent[:, None]), self.tensor(recall.beam), prior[:, None]
+        return self.network.remember(*frame, (h[None].contiguous(), c[None].contiguous()))
 
     @abstractmethod
     def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:

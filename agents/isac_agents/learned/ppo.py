@@ -52,5 +52,9 @@ class Ppo(LearnedAgent):
         policy.action_net.requires_grad_(False)
         return policy
 
+    @torch.no_grad()
     def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:
-        return self.network.predict(obs, deterministic=deterministic)[0]
+        policy = self.network.get_distribution({name: self.tensor(array) for name, array in obs.items()})
+        links = policy.distribution[0] if self.config.has_mcs else policy.distribution
+        self.forecast = {"link_scores": links.logits.cpu().numpy()}
+        return policy.get_actions(deterministic).cpu().numpy()

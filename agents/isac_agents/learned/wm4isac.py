@@ -39,7 +39,8 @@ class Wm4Isac(EchoAgent):
     def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:
         blocked = scores.blocked.sigmoid().mean(-1, keepdim=True)  # eq. 14
         quality = (1 - blocked) * scores.los.sigmoid() + blocked * scores.nlos.sigmoid()  # eq. 15
-        beam = quality[:, 0].argmax(-1).cpu().numpy()  # eq. 16
+        self.forecast = {"link_scores": quality[:, 0].cpu().numpy(), "blocked": blocked[:, 0, 0].cpu().numpy()}
+        beam = self.forecast["link_scores"].argmax(-1)  # eq. 16
         if not self.config.has_mcs:
             return self.action(beam)
 
@@ -67,12 +68,12 @@ class Wm4Isac(EchoAgent):
         It follows the likeliest component of each step's mixture, or with `sample` draws from it.
         """
         recall, beams, network = Recall._make(state), np.asarray(beams), self.network
-        if beams.ndim != 2 or len(beams) != len(recall.h) or not beams.size:
-            raise ValueError(f"beams must have shape ({len(recall.h)}, steps), got {beams.shape}")
+        if beams.ndim != 2 or len(beams) != len(recall.beam) or not beams.size:
+            raise ValueError(f"beams must have shape ({len(recall.beam)}, steps), got {beams.shape}")
         if not np.isin(beams, range(self.config.radio.beams)).all():
             raise ValueError(f"beams must be whole numbers below {self.config.radio.beams}")
         belief, lstm = self._believe(recall)
-        now = self.tensor(recall.latent[:, None]), self.tensor(recall.beams[:, 1:])
+        now = self.tensor(recall.latent[:, None]), self.tensor(recall.beam)
         latents, beliefs = network.imagine(belief, *now, lstm, self.tensor(beams).float(), sample)
         tokens, latent = self.tensor(recall.scatter_tokens), latents.cpu().numpy()
         user_m = torch.cat([network.heads.position_m(b.user.average()) for b in beliefs], 1)

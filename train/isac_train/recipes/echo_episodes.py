@@ -73,6 +73,9 @@ class EchoEpisodes:
             tokens = self.agent.network.heads.scatter_tokens(obs["scatterers"]) if tokens is None else tokens  # type: ignore[union-attr]
             steps.append(self._digest(obs))
         episodes = {name: np.stack([step[name] for step in steps], 1) for name in steps[0]} | {"tokens": tokens}
+        with torch.inference_mode():
+            priors = self.agent.network.priors(*(self.agent.tensor(episodes[name]) for name in ("latent", "beam")))
+        episodes["prior"] = priors.cpu().numpy()
         rows = (self.added + np.arange(self.settings.fresh_episodes)) % self.settings.buffer_episodes
         for name, array in episodes.items():
             if name not in self.stored:
@@ -94,6 +97,10 @@ class EchoEpisodes:
             step[name] = ((gain / (gain.max(1, keepdims=True) + 1e-30)) ** QUALITY_EXPONENT).astype(np.float16)
         return step | ({"sinr_db": obs["truth_sinr_db"].astype(np.float16)} if "truth_sinr_db" in self.labels else {})
 
-    def sample(self) -> dict[str, torch.Tensor]:
+    def sample(self) -> tuple[np.ndarray, dict[str, torch.Tensor]]:
         rows = self.rng.integers(min(self.added, self.settings.buffer_episodes), size=self.settings.batch_episodes)
-        return {name: self.agent.tensor(array[rows]).float() for name, array in self.stored.items()}
+        return rows, {name: self.agent.tensor(array[rows]).float() for name, array in self.stored.items()}
+
+    def refresh(self, rows: np.ndarray, next_priors: torch.Tensor) -> None:
+        """Keep the stored priors close to what the network would now predict."""
+        self.stored["prior"][rows, 1:] = next_priors[:, :-1].cpu().numpy()

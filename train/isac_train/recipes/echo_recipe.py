@@ -39,10 +39,11 @@ class EchoRecipe(Recipe):
         settings = self.settings
         while self.episodes.added < WARM_BATCHES * settings.fresh_episodes + self.learned_from / settings.replays:
             self.episodes.add(self.episodes.frames(can_play=self.task.pretrained or progress > CAN_PLAY_AFTER))
-        batch = self.episodes.sample()
+        rows, batch = self.episodes.sample()
         self.learned_from += settings.batch_episodes
         self.network.train()  # cuDNN's LSTM has no backward pass in eval mode
-        belief, _ = self.network.remember(batch["latent"], batch["beam"], batch["beam"][:, :1])
+        belief, _ = self.network.remember(batch["latent"], batch["beam"], batch["prior"])
+        self.episodes.refresh(rows, belief.prior)
         losses = self.losses(batch, belief)
         self.descend(torch.stack(list(losses.values())).sum(), settings.learning_rate * one_cycle(progress))
         return {name: loss.item() for name, loss in losses.items()}

@@ -1,5 +1,8 @@
 """Stable-Baselines3's PPO, after a warm start that imitates the oracle on the policy's own episodes."""
 
+from collections import deque
+from typing import Any
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -10,6 +13,8 @@ from isac_agents.learned.ppo import Architecture
 from isac_gym.sb3 import make_vec_env
 from isac_gym.settings import Positive, Probability, Settings
 from isac_train.recipes.recipe import Recipe, Task, one_cycle
+
+STEPS_PER_BATCH, ENVS_PER_STEP, REPLAYS = 16, 8, 2
 
 
 class PpoSettings(Settings):
@@ -55,7 +60,9 @@ class PpoRecipe(Recipe):
             self.dataset = RolloutDataset(task.data, observations=labelled)
             self.dataset.check_fits(self.agent)
         self.env = make_vec_env(self.agent.env_id, settings.envs, seed=seeds[1], **world | {"observations": labelled})
-        self.obs = self.env.reset()
+        self.obs: Any = self.env.reset()
+        # All envs are at one point of their episodes, so batches are drawn from the last episode's worth of steps.
+        self.recent: deque[dict[str, np.ndarray]] = deque(maxlen=self.env.get_attr("max_episode_steps")[0])
 
     def update(self, progress: float) -> dict[str, float]:
         share = self.settings.imitation_share
@@ -84,12 +91,15 @@ class PpoRecipe(Recipe):
         entropy = sum(part.entropy().mean() for part in mcs)
         easing = 0.03 + 0.5 * (1 - progress) ** 2  # likelihood and entropy keep the early search broad
         self.descend(easing * (surprise - 0.5 * entropy) - expected, self.settings.imitation_learning_rate * one_cycle(progress))
-        if self.dataset is None:
-            self.obs = self.env.step(policy.mode().cpu().numpy())[0]
         return {"expected_efficiency": expected.item(), "link_cross_entropy": surprise.item()}
 
     def _labelled(self) -> dict[str, np.ndarray]:
         if self.dataset is None:
-            return self.obs  # type: ignore[return-value]
+            if not self.recent or self.rng.random() < 1 / REPLAYS:
+                self.recent.append(self.obs)
+                self.obs = self.env.step(self.agent.predict(self.obs)[0])[0]
+            steps = [self.recent[index] for index in self.rng.integers(len(self.recent), size=STEPS_PER_BATCH)]
+            rows = self.rng.integers(self.settings.envs, size=(STEPS_PER_BATCH, ENVS_PER_STEP))
+            return {name: np.concatenate([s[name][r] for s, r in zip(steps, rows, strict=True)]) for name in self.obs}
         episodes = [self.dataset[int(index)] for index in self.rng.integers(len(self.dataset), size=4)]
         return {name: np.concatenate([episode[name] for episode in episodes]) for name in self.dataset.observations}

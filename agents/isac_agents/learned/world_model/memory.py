@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from isac_agents.learned.world_model.vision import BINS_PER_UNIT, waves
+from isac_gym.compute import columns
 
+PRIOR = columns("angle_bin range_bin log_spread angle_step range_step known")
 TOKEN_WIDTH, POOLS, POINTER_WIDTH = 64, 2, 48
 
 
@@ -34,42 +36,74 @@ class Mixture(NamedTuple):
 class Belief(NamedTuple):
     summary: Tensor  # (batch, time, hidden): all that the heads know of the past
     user: Mixture  # over the user's (angle bin, range bin) at the next step
+    prior: Tensor  # (batch, time, PRIOR): the gist of `user`, to be passed in with the next frame
 
 
 class Memory(nn.Module):
+    """Each frame is read against the last forecast of the user, its `prior`, which is zeros at the first frame.
+
+    No gradient passes through the prior, so training can keep it with the data and run the LSTM over whole episodes.
+    """
+
     def __init__(self, token_size: int, hidden: int, beams: int) -> None:
         super().__init__()
         self.beams = beams
-        self.embed = nn.Sequential(nn.Linear(token_size, TOKEN_WIDTH), nn.ReLU(True), nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH))
+        self.embed = nn.Sequential(
+            nn.Linear(token_size + 6, TOKEN_WIDTH), nn.ReLU(True), nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH)
+        )
         self.attend = nn.Linear(TOKEN_WIDTH, POOLS)
-        self.frame = nn.Sequential(nn.Linear((POOLS + 1) * TOKEN_WIDTH + 13, hidden), nn.SiLU())
+        self.frame = nn.Sequential(nn.Linear((POOLS + 1) * TOKEN_WIDTH + 22, hidden), nn.SiLU())
         self.lstm = nn.LSTM(hidden, hidden, batch_first=True)
         self.summarise = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.SiLU())
         self.query, self.key = nn.Linear(hidden, POINTER_WIDTH), nn.Linear(TOKEN_WIDTH, POINTER_WIDTH)
-        self.from_echo, self.from_memory = nn.Linear(POINTER_WIDTH, 5), nn.Linear(hidden, 2 * 5)
+        self.from_echo, self.from_memory = nn.Linear(POINTER_WIDTH, 7), nn.Linear(hidden, 2 * 5 + 2)
 
     def forward(
-        self, slots: tuple[Tensor, Tensor, Tensor], beam: Tensor, turn: Tensor, state: tuple[Tensor, Tensor] | None
+        self, slots: tuple[Tensor, Tensor, Tensor], beam: Tensor, prior: Tensor, state: tuple[Tensor, Tensor] | None
     ) -> tuple[Belief, tuple[Tensor, Tensor]]:
-        """`slots` is what V's `tokens` gives. `beam` lit each frame, and `turn` is how far it moved since the last."""
-        tokens, presence, anchors = slots
-        embedded, absent = self.embed(tokens), torch.log(presence + 1e-4)
+        """`slots` is what V's `tokens` gives, and `beam` lit each frame."""
+        tokens, presence, echoes = slots
+        known, drift = prior[..., PRIOR.known, None], prior[..., PRIOR.angle_step : PRIOR.known]
+        expected = torch.where(known > 0, prior[..., :2], torch.stack([beam, torch.full_like(beam, BINS_PER_UNIT)], -1))
+        surprise = echoes - expected[..., None, :]
+        close = (-surprise.square().sum(-1, keepdim=True).clamp(max=20)).exp()
+        against_prior = torch.cat([(2 * surprise).tanh(), (surprise / 3).tanh(), close, close**0.125], -1)
+        embedded = self.embed(torch.cat([tokens, 2 * against_prior * (presence * known)[..., None]], -1))
+        absent = torch.log(presence + 1e-4)
         attention = (self.attend(embedded) + absent[..., None]).softmax(-2)
         pooled = (attention.transpose(-1, -2) @ embedded).flatten(-2)
-        sent = torch.stack([2 * beam / self.beams - 1, turn.clamp(-3, 3) / 2, (turn / 8).tanh()], -1)
-        frame = self.frame(torch.cat([pooled, embedded.amax(-2), sent, waves(beam, self.beams)], -1))
+
+        angle, range_bin = expected.unbind(-1)
+        sin, aim, reach = (2 * angle + 1) / self.beams - 1, angle - beam, range_bin / BINS_PER_UNIT
+        context = [
+            2 * beam / self.beams - 1, 2 * aim.tanh(), 2 * (aim / 4).tanh(), 2 * sin, reach - 1.5, reach * sin,
+            3 * reach * (1.001 - sin.square()).relu().sqrt() - 1.5, (reach.relu() + 0.05).log(),
+            prior[..., PRIOR.log_spread], 2 * drift[..., 0], 4 * drift[..., 1], known[..., 0],
+        ]  # fmt: skip
+        frame = self.frame(torch.cat([pooled, embedded.amax(-2), torch.stack(context, -1), waves(angle, self.beams)], -1))
         remembered, state = self.lstm(frame, state)
         summary = self.summarise(torch.cat([remembered, frame], -1))
 
-        # The user is a small step from one of the echoes, or near the beam, or where memory alone says.
-        near_echo = self.from_echo((self.key(embedded) + self.query(summary)[..., None, :]).relu_())
-        near_beam, recalled = self.from_memory(summary).chunk(2, -1)
-        angle = torch.stack([beam + 2 * near_beam[..., 1], self.beams * (0.5 + recalled[..., 1] / 4)], -1)
-        reach = BINS_PER_UNIT * (1.5 + torch.stack([near_beam[..., 2], recalled[..., 2]], -1))
-        mean = torch.cat([anchors + near_echo[..., 1:3], torch.stack([angle, reach], -1)], -2)
-        logits = torch.cat([near_echo[..., 0] + absent, near_beam[..., :1], recalled[..., :1]], -1)
-        log_std = torch.cat([near_echo[..., 3:] - 1, near_beam[..., None, 3:] + 1, recalled[..., None, 3:] + 1.5], -2)
-        return Belief(summary, Mixture(logits.log_softmax(-1), mean, 0.03 + log_std.clamp(max=4).exp())), state
+        # The user is some way from the prior toward one of the echoes, or at the prior, or near the beam; and moves on.
+        by_echo = self.from_echo((self.key(embedded) + self.query(summary)[..., None, :]).relu_())
+        coasting, by_beam, step = self.from_memory(summary).split(5, -1)
+        trust = 1 - known[..., None] * (by_echo[..., 5:] - 2).sigmoid()
+        afresh = torch.stack([beam + 2 * by_beam[..., 1], BINS_PER_UNIT * (1.5 + by_beam[..., 2])], -1)
+        places = [expected[..., None, :] + trust * surprise + by_echo[..., 1:3] / 4]
+        places += [(expected + coasting[..., 1:3] / 4)[..., None, :], afresh[..., None, :]]
+        mean = torch.cat(places, -2) + (step * step.new_tensor([1, 0.3]))[..., None, :]
+        logits = torch.cat([by_echo[..., 0] + absent, coasting[..., :1], by_beam[..., :1] - 2], -1)
+        log_std = torch.cat([by_echo[..., 3:5] - 1, coasting[..., None, 3:], by_beam[..., None, 3:] + 1.5], -2)
+        user = Mixture(logits.log_softmax(-1), mean, 0.03 + log_std.clamp(max=4).exp())
+        return Belief(summary, user, self._gist(user, expected, known)), state
+
+    @torch.no_grad()
+    def _gist(self, user: Mixture, expected: Tensor, known: Tensor) -> Tensor:
+        best = user.likeliest()[0]
+        best = torch.stack([best[..., 0].clamp(-0.5, self.beams - 0.5), best[..., 1].clamp(0, 1024)], -1)
+        error = (user.mean[..., 0] - best[..., :1]).abs() + user.std[..., 0]
+        log_spread = (user.log_weight.exp() * error).sum(-1, keepdim=True).log()
+        return torch.cat([best, log_spread, known * (best - expected).clamp(-3, 3), torch.ones_like(known)], -1)
 
 
 class Dynamics(nn.Module):

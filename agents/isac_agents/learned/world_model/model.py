@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from isac_agents.learned.world_model.heads import Heads
-from isac_agents.learned.world_model.memory import Belief, Dynamics, Memory, Mixture
+from isac_agents.learned.world_model.memory import PRIOR, Belief, Dynamics, Memory, Mixture
 from isac_agents.learned.world_model.vision import ConvVision, PeakVision
 from isac_gym.config import Config
 from isac_gym.settings import Settings
@@ -36,11 +36,18 @@ class WorldModel(nn.Module):
         self.heads = Heads(config, hidden)
 
     def remember(
-        self, latent: Tensor, beam: Tensor, previous_beam: Tensor, state: LstmState | None = None
+        self, latent: Tensor, beam: Tensor, prior: Tensor, state: LstmState | None = None
     ) -> tuple[Belief, LstmState]:
-        """Take in frames. `previous_beam`, (batch, 1), lit the frame before the first."""
-        turn = beam.diff(dim=1, prepend=previous_beam)
-        return self.memory(self.vision.tokens(latent, beam), beam, turn, state)
+        """Take in frames, each with the `prior` of the belief before it."""
+        return self.memory(self.vision.tokens(latent, beam), beam, prior, state)
+
+    def priors(self, latent: Tensor, beam: Tensor) -> Tensor:
+        """The prior at each frame of whole episodes, which has to be worked out frame by frame."""
+        priors, state = [latent.new_zeros(len(latent), 1, len(PRIOR))], None
+        for t in range(latent.shape[1] - 1):
+            belief, state = self.remember(latent[:, t : t + 1], beam[:, t : t + 1], priors[-1], state)
+            priors.append(belief.prior)
+        return torch.cat(priors, 1)
 
     def next_latent(self, belief: Belief, latent: Tensor, beam: Tensor, next_beam: Tensor) -> Mixture:
         user_bins = belief.user.likeliest()[0].detach()
@@ -64,6 +71,6 @@ class WorldModel(nn.Module):
             latent = mean + std * torch.randn_like(std) if sample else mean
             latents.append(latent)
             beliefs.append(belief)
-            belief, state = self.remember(latent, next_beam, beam, state)
+            belief, state = self.remember(latent, next_beam, belief.prior, state)
             beam = next_beam
         return torch.cat(latents, 1), beliefs

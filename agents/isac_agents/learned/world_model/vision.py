@@ -40,7 +40,7 @@ class PeakVision(nn.Module):
     each slot as the radar would show it.
     """
 
-    token_size = 22
+    token_size = 23
 
     def __init__(self, config: Config[Any], latent_size: int) -> None:
         super().__init__()
@@ -86,10 +86,11 @@ class PeakVision(nn.Module):
         log_range = torch.log10(range_bin.clamp(min=1))
         lit = torch.log10(torch.sinc(offset).square() + 0.1 / (1 + offset.square()))
         cross_section = level + 2 * log_range - lit / 2 - 3.6  # about 0 for a car in the clear
+        swing = doppler * (1 - sin.square()) * sin / ((sin.square() + 0.02) * (reach.relu() + 0.05))  # on a road
         features = [
             2 * level, reach, 2 * log_range - 2, sin, reach * sin, 2 * reach * (1.001 - sin.square()).sqrt(),
             2 * offset.tanh(), 2 * (offset / 4).tanh(), lit / 2, 2 * doppler, 3 * cross_section.clamp(-1, 1),
-            torch.ones_like(level),
+            swing.tanh(), torch.ones_like(level),
         ]  # fmt: skip
         presence = ((level - 0.03) / 0.06).clamp(0, 1)
         tokens = torch.cat([torch.stack(features, -1), waves(angle_bin, self.beams)], -1) * presence[..., None]

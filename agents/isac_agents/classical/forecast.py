@@ -1,0 +1,161 @@
+"""The next step's SINR as the tracks predict it: draw particles, and run the environment's own path model on each."""
+
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from isac_agents.adaptation import pick
+from isac_agents.classical.kalman import alive
+from isac_agents.classical.object_tracks import BODY
+from isac_gym.compute import Array, Device, Row, Shard, helper, serial_kernel
+from isac_gym.compute.maths import Real, cispi, from_db, norm, real
+from isac_gym.config import Config
+from isac_gym.radio.antenna import beam_amplitude, codebook_of, nearest_beam
+from isac_gym.radio.blockage import BLOCKED_AMPLITUDE
+from isac_gym.radio.paths import DIRECT, PATH, Paths
+from isac_gym.radio.sinr import Meter
+from isac_gym.scene.table import STATION, USER, VEHICLE, Scene
+from isac_gym.sensors.objects import MAST
+from isac_gym.sensors.rasters import Grid, grid_of
+from isac_gym.state import BLOCKAGE, SOURCE, State
+
+TONES = 32
+RAY_STEP_CELLS = 0.5
+
+
+class Forecaster:
+    """For batches of `batch` envs. With one particle, it is the tracks' mean."""
+
+    def __init__(self, config: Config[Any], batch: int, particles: int, candidates: int) -> None:
+        self.batch, self.particles, self.candidates = batch, particles, min(candidates, config.links)
+        self.device, counts = Device(), config.scene.counts
+        self.state = State(config, Scene.blank(batch * particles, 1, counts, np), self.device)
+        self.state.step[:] = -1
+        self.state.scene.scene_id[:] = np.tile(np.arange(particles), batch)  # each particle has its own phases
+        self.paths = Paths(self.state)
+        self.meter = Meter(self.state, self.candidates, min(TONES, config.radio.subcarriers))
+        # Each axis of each track gets the same evenly spread quantiles, in an order of its own.
+        quantiles = scipy.special.ndtri((np.arange(particles) + 0.5) / particles).astype(np.float32)
+        self.draws = np.random.default_rng(0).permuted(np.tile(quantiles, (1 + counts.vehicles, 2, 1)), axis=-1)
+
+    def by_env(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(self.batch, self.particles, *array.shape[1:])
+
+    def __call__(
+        self, tracks: np.ndarray, bodies: np.ndarray, stations: np.ndarray, scatterers: Any, buildings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest links, (batch, candidates), and their SINR in dB, (batch, candidates, particles).
+
+        `stations` are rows of the object list, and `buildings` is the geometry raster's channel, or empty.
+        """
+        state, scene, by_env = self.state, self.state.scene, self.by_env
+        masts = by_env(scene.stations)
+        masts[..., [STATION.x_m, STATION.y_m, STATION.facing_x, STATION.facing_y, STATION.present]] = stations[:, None]
+        masts[..., STATION.height_m] = state.config.scene.station_height_m
+        if scatterers is not None:
+            by_env(scene.scatterers)[:] = scatterers[:, None]
+        power = np.zeros((self.batch, state.config.links), np.float32)
+        sinr_db, table = state.zeros(self.candidates), by_env(self.paths.table)
+        links = np.empty((self.batch * self.particles, self.candidates), np.int64)
+
+        def work(shard: Shard) -> None:
+            each = shard.over((shard.rows[:, None] * self.particles + np.arange(self.particles)).ravel())
+            surroundings = buildings, state.sensors, state.source
+            shard.run(_draw, by_env(scene.users), by_env(scene.vehicles), tracks, bodies, self.draws, *surroundings)
+            self.paths.update(state, each)
+            if buildings.size:
+                shard.run(_cross_buildings, table, by_env(scene.users), stations, *surroundings, state.blockage)
+            shard.run(_add_power, power, table, state.radio)
+            by_env(links)[shard.rows] = np.argsort(-power[shard.rows], kind="stable")[:, None, : self.candidates]
+            self.meter.measure(state, each, self.paths, links, sinr_db)
+
+        self.device.each(self.device.shards(np.arange(self.batch)), work)
+        return by_env(links)[:, 0], by_env(sinr_db).transpose(0, 2, 1)
+
+    def blocked_chance(self) -> np.ndarray:
+        """The share of the last particles in which vehicles block the strongest station."""
+        direct = self.paths.direct
+        past_vehicles = pick(direct[..., DIRECT.past_vehicles], direct[..., DIRECT.aimed_amplitude].argmax(1))
+        return self.by_env(past_vehicles < BLOCKED_AMPLITUDE).mean(1)
+
+
+@helper
+def _indoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> bool:
+    last = real(len(buildings)) - 1.001
+    column, row = min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last), min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last)
+    c, r = int(column), int(row)
+    right, down = column - real(c), row - real(r)
+    upper = (1.0 - right) * real(buildings[r, c]) + right * real(buildings[r, c + 1])
+    lower = (1.0 - right) * real(buildings[r + 1, c]) + right * real(buildings[r + 1, c + 1])
+    return (1.0 - down) * upper + down * lower > 127.5
+
+
+@helper
+def _outdoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> tuple[Real, Real]:
+    """The nearest place to a point that is on the map, and a little clear of its buildings."""
+    cells = real(len(buildings))
+    x_m, y_m = min(max(x_m, grid[0]), grid[0] + cells * grid[2]), min(max(y_m, grid[1] - cells * grid[3]), grid[1])
+    if _indoors(buildings, grid, x_m, y_m):
+        for ring in range(1, 8):
+            for turn in range(8):
+                cos, sin = cispi(0.5 * real(turn) + 0.25 * real(turn // 4))
+                if not _indoors(buildings, grid, x_m + real(ring) * cos, y_m + real(ring) * sin):
+                    return x_m + real(ring + 1) * cos, y_m + real(ring + 1) * sin
+    return x_m, y_m
+
+
+@serial_kernel
+def _draw(
+    users: Row, vehicles: Row, tracks: Row, bodies: Row, draws: Array, buildings: Row, sensors: Array, source: Array
+) -> None:
+    for k in range(len(tracks)):
+        track = tracks[k]
+        x_std = np.sqrt(max(track[1, 0], 1e-12))
+        shared = track[1, 1] / x_std
+        y_std = np.sqrt(max(track[2, 1] - shared * shared, 0.0))
+        for s in range(len(users)):
+            x = np.float32(track[0, 0] + x_std * draws[k, 0, s])
+            y = np.float32(track[0, 1] + shared * draws[k, 0, s] + y_std * draws[k, 1, s])
+            if k == 0:
+                if len(buildings):
+                    x, y = _outdoors(buildings, grid_of(sensors, source), x, y)
+                user = users[s, 0, 0]
+                user[USER.x_m], user[USER.y_m], user[USER.height_m] = x, y, source[SOURCE.user_height_m]
+            else:
+                vehicle = vehicles[s, 0, k - 1]
+                vehicle[VEHICLE.x_m], vehicle[VEHICLE.y_m] = x, y
+                for column in range(BODY.unseen):
+                    vehicle[VEHICLE.length_m + column] = bodies[k, column] if alive(track) else 0.0
+
+
+@serial_kernel
+def _cross_buildings(
+    paths: Row, users: Row, stations: Row, buildings: Row, sensors: Array, source: Array, blockage: Array
+) -> None:
+    """Walls are known only from the raster, so march along each direct path."""
+    grid, past_wall = grid_of(sensors, source), from_db(-0.5 * blockage[BLOCKAGE.wall_loss_db])
+    for s in range(len(paths)):
+        for m in range(len(stations)):
+            x, y = stations[m, MAST.x_m], stations[m, MAST.y_m]
+            dx, dy = users[s, 0, 0, USER.x_m] - x, users[s, 0, 0, USER.y_m] - y
+            steps = int(stations[m, MAST.valid] * norm(dx / grid[2], dy / grid[3]) / RAY_STEP_CELLS)
+            for k in range(2, steps):
+                if _indoors(buildings, grid, x + dx * real(k) / real(steps), y + dy * real(k) / real(steps)):
+                    paths[s, m, PATH.amplitude, 0] *= past_wall
+                    break
+
+
+@serial_kernel
+def _add_power(power: Row, paths: Row, radio: Array) -> None:
+    """Rank the links by the power that the paths put into their nearest beams."""
+    codebook = codebook_of(radio)
+    beams = int(codebook[0])
+    for s in range(len(paths)):
+        for m in range(paths.shape[1]):
+            for p in range(paths.shape[3] if s < 4 else 1):  # a bounce differs little between particles
+                cos, sin = paths[s, m, PATH.cos, p], paths[s, m, PATH.sin, p]
+                weight = paths[s, m, PATH.amplitude, p] ** 2 / real(len(paths) if p == 0 else min(len(paths), 4))
+                nearest = int(nearest_beam(codebook, cos, sin))
+                for beam in range(nearest - 1, nearest + 2):
+                    power[m * beams + beam % beams] += weight * beam_amplitude(codebook, real(beam % beams), cos, sin) ** 2

@@ -1,0 +1,75 @@
+"""What the model-based agents share: tracks, and a forecast of SINR from them."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from isac_agents.agent import Agent, Memory, Observation
+from isac_agents.classical.forecast import Forecaster
+from isac_agents.classical.object_tracks import BODY, Motion, coast_tracks, take_objects
+from isac_agents.geometry import scatterer_table
+from isac_gym import HIGHWAY, ROADSIDE, URBAN
+from isac_gym.compute import Device
+
+# Tuned on validation scenes.
+MOTIONS: dict[str, dict[str, Any]] = {
+    HIGHWAY: {"along_mps2": 2.5, "across_mps2": 1.5},
+    ROADSIDE: {"along_mps2": 2.5, "across_mps2": 0.3},
+    URBAN: {"along_mps2": 0.5, "across_mps2": 0.5, "forget_after_s": 2.5},
+}
+OBJECTS_CUE = 2
+STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
+
+
+class ModelBased(Agent):
+    Options = Motion
+    particles, candidates = 1, 8
+    sees_vehicles = True
+
+    def defaults(self) -> dict[str, Any]:
+        return MOTIONS[self.env_id]
+
+    def needs(self) -> tuple[str, ...]:
+        counts = self.config.scene.counts
+        return ("objects", "quality") + ("geometry",) * (counts.walls > 0) + ("scatterers",) * (counts.scatterers > 0)
+
+    def prepare(self) -> None:
+        self.device = Device()
+        self._forecaster: Forecaster | None = None
+        self._motion, self._sensors = self.options.packed(), self.config.sensors.packed()
+
+    def blank_memory(self, batch: int) -> Memory:
+        """Tracks as predicted for the step that is being sent, their bodies, and whether the object list is faulty."""
+        count = 1 + self.config.scene.counts.vehicles
+        return np.zeros((batch, count, 5, 4)), np.zeros((batch, count, len(BODY)), np.float32), np.zeros((batch, 1))
+
+    def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:
+        tracks, bodies, _ = memory
+        batch, stations = len(tracks), STATION_AT_ORIGIN.repeat(len(tracks), 0)
+        if "objects" in obs:
+            objects, cue = self.read(obs, "objects"), obs["quality"][:, OBJECTS_CUE].copy()
+            stations, blockers = objects["stations"], objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)]
+            self.device.run(batch, take_objects, *memory, objects["user"], blockers.copy(), cue, self._sensors)
+        self.refine(obs, tracks, bodies)
+        self.device.run(batch, coast_tracks, tracks, bodies, self.config.scene.step_s, self._motion)
+
+        if self._forecaster is None or self._forecaster.batch != batch:
+            self._forecaster = Forecaster(self.config, batch, self.particles, self.candidates)
+        scatterers = None
+        if "scatterers" in obs:
+            scatterers = scatterer_table(obs["scatterers"], self.config.scene.scatterer_height_m)
+        buildings = obs["geometry"][:, 1].copy() if "geometry" in obs else np.zeros((batch, 0, 0), np.uint8)
+        links, sinr_db = self._forecaster(tracks, bodies, stations, scatterers, buildings)
+        self.forecast = {"link_scores": np.full((batch, self.config.links), -np.inf, np.float32)}
+        np.put_along_axis(self.forecast["link_scores"], links, sinr_db.mean(-1), 1)
+        if self.sees_vehicles:
+            self.forecast["blocked"] = self._forecaster.blocked_chance()
+        return self.decide(obs, tracks, links, sinr_db)
+
+    def refine(self, obs: Observation, tracks: np.ndarray, bodies: np.ndarray) -> None:
+        """Take in sensors other than the object list."""
+
+    @abstractmethod
+    def decide(self, obs: Observation, tracks: np.ndarray, links: np.ndarray, sinr_db: np.ndarray) -> np.ndarray:
+        """The actions, given candidate `links` and their SINR in each particle."""

@@ -1,0 +1,104 @@
+"""Turn what users name on a command line, or pass from Python, into agents."""
+
+import json
+import pkgutil
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Dict
+
+import isac_agents
+import isac_gym
+from isac_agents.registry import agent_class
+from isac_gym.settings import merge
+
+
+def parse_value(text: str) -> Any:
+    """JSON, or else a bare word."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """`nested("radio.antennas", 16) == {"radio": {"antennas": 16}}`."""
+    head, _, rest = key.partition(".")
+    return {head: nested(rest, value) if rest else value}
+
+
+def parse_settings(pairs: list[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise ValueError(f"a setting is written KEY=VALUE, such as radio.tx_power_dbm=27; got {pair!r}")
+        settings = merge(settings, nested(key, parse_value(value)))
+    return settings
+
+
+def label_of(entrant: Any) -> str:
+    return str(entrant) if isinstance(entrant, str | Path) else getattr(entrant, "name", type(entrant).__name__)
+
+
+def resolve(entrant: Any, env_id: str, keywords: dict[str, Any], offered: dict[str, Any] | None = None) -> Any:
+    """An object with `predict` and `env_kwargs`.
+
+    Args:
+        entrant: An agent's name, a run's folder or an import path "module:name", each with any options after commas,
+            as in "tracker,target_outage=0.01"; or an agent, or a Stable-Baselines3 model.
+        keywords: For `isac_agents.load`.
+        offered: Options for the agents that have them.
+    """
+    if isinstance(entrant, str) and not Path(entrant).is_dir():
+        entrant, *pairs = re.split(r",(?=[\w.]+=)", entrant)
+        keywords = merge(keywords, parse_settings(pairs))
+    if isinstance(entrant, str) and re.fullmatch(r"[\w.]+:[\w.]+", entrant):
+        try:
+            entrant = pkgutil.resolve_name(entrant)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import the agent {entrant!r}: {error}") from error
+    if isinstance(entrant, str | Path):
+        if str(entrant).endswith(".zip"):
+            raise ValueError(f"{entrant} holds pickles, which isac-gym never loads: load it in a module, and name that")
+        if entrant not in isac_agents.AGENTS:
+            kind = type(isac_agents.load(entrant, env_id, **keywords))
+            return isac_agents.load(entrant, env_id, **keywords | _taken(kind, offered))
+        entrant = agent_class(str(entrant))
+    if isinstance(entrant, type) and issubclass(entrant, isac_agents.Agent):
+        return entrant(env_id, **_taken(entrant, offered) | keywords)
+    if isinstance(entrant, type) or (callable(entrant) and not hasattr(entrant, "predict")):
+        entrant = entrant()
+    if not hasattr(entrant, "predict"):
+        raise ValueError(f"{label_of(entrant)} is not an agent: it has no predict method")
+    if getattr(entrant, "env_id", env_id) != env_id:
+        raise ValueError(f"{label_of(entrant)} was loaded for {entrant.env_id}, not {env_id}")
+    return Foreign(entrant, env_id, keywords)
+
+
+def _taken(kind: Any, offered: dict[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (offered or {}).items() if name in kind.Options.model_fields}
+
+
+class Foreign:
+    """An agent that is already built. What it does not say of its needs is read from its spaces."""
+
+    def __init__(self, model: Any, env_id: str, keywords: dict[str, Any]) -> None:
+        self.model, self.env_id = model, env_id
+        nominal = isac_gym.configure(env_id)
+        wanted: dict[str, Any] = {"observations": list(nominal.observations)}
+        if isinstance(space := getattr(model, "observation_space", None), Dict):
+            wanted = {"observations": list(space), "probes": sum(space["probe_sinr_db"].shape or ()) if "probe_sinr_db" in space.spaces else 0}
+        self.env_kwargs = merge(wanted | getattr(model, "env_kwargs", {}), keywords)
+        self.flat_sizes = None
+        if getattr(getattr(model, "action_space", None), "shape", None) == () and (nominal.has_mcs or wanted.get("probes")):
+            self.flat_sizes = isac_agents.agent.world_of(env_id, self.env_kwargs).action_sizes
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
+
+    def predict(self, *arguments: Any) -> tuple[Any, Any]:
+        action, state = self.model.predict(*arguments)
+        return (np.stack(np.unravel_index(action, self.flat_sizes), -1) if self.flat_sizes else action), state

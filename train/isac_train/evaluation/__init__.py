@@ -1,0 +1,1 @@
+"""The benchmark: playing, metrics, sweeps, tables and plots."""

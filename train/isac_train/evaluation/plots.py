@@ -1,0 +1,57 @@
+"""A benchmark's report, as figures."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from isac_train.evaluation.run import CDF_LEVELS
+
+STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}
+
+
+@contextmanager
+def figure(path: Path, title: str, xlabel: str, ylabel: str) -> Iterator[Any]:
+    """Axes to draw on, which are then saved with a legend."""
+    with matplotlib.rc_context(STYLE):
+        canvas = Figure(figsize=(7.2, 4), dpi=110, layout="constrained")
+        axes = canvas.subplots()
+        axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
+        yield axes
+        canvas.legend(loc="outside right center", frameon=False, fontsize="small")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        canvas.savefig(path)
+
+
+def draw_cdf(axes: Any, report: dict[str, Any]) -> None:
+    for label, agent in report["agents"].items():
+        axes.plot(agent["rate_quantiles_mbps"], CDF_LEVELS, "--" if agent["reference"] else "-", label=label)
+
+
+def plot_cdf(report: dict[str, Any], path: Path) -> None:
+    with figure(path, report["env_id"], "rate of a step, Mbit/s", "share of steps at or below it") as axes:
+        draw_cdf(axes, report)
+
+
+def draw_sweep(axes: Any, report: dict[str, Any]) -> None:
+    points = report["points"]
+    x = [p["value"] for p in points]
+    if report["sweep"] == "blockage-severity":
+        x = [100 * next(iter(p["agents"].values()))["metrics"]["blocked_share"]["value"] for p in points]
+        axes.set_xlabel("steps blocked, %")
+    elif not all(isinstance(value, int | float) for value in x):
+        x = list(map(str, x))
+    for label, agent in points[0]["agents"].items():
+        rates = [p["agents"][label]["metrics"]["rate_mbps"] for p in points]
+        value, low, high = np.array([[rate[key] for rate in rates] for key in ("value", "low", "high")])
+        (line,) = axes.plot(x, value, "o--" if agent["reference"] else "o-", markersize=4, label=label)
+        axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def plot_sweep(report: dict[str, Any], path: Path) -> None:
+    with figure(path, report["env_id"], report["sweep"], "mean rate, Mbit/s") as axes:
+        draw_sweep(axes, report)
