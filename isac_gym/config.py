@@ -171,6 +171,10 @@ class Config(Settings, Generic[World]):
         return self.rate.bandwidth_hz or self.radio.subcarriers * self.radio.subcarrier_spacing_hz
 
     @property
+    def doppler_bin_mps(self) -> float:
+        return self.radio.wavelength_m / (2 * self.radar.symbols * self.radio.symbol_s)
+
+    @property
     def probe_overhead(self) -> float:
         return FULL_SWEEP_OVERHEAD * self.probes / self.radio.beams
 

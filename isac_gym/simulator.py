@@ -30,6 +30,7 @@ class Simulator:
         self.transmitter = Transmitter(self.state)
         self.sensors = {name: OBSERVATIONS[name](self.state) for name in self.space}
         self.no_actions = self.state.zeros(len(config.action_sizes), dtype=np.int64)
+        self.steps = steps
         self.everyone, self.started = np.arange(batch), False
         self._shards = device.shards(self.everyone)
 

@@ -1,5 +1,7 @@
 """One step of the link: send on the chosen beam at the chosen MCS, and see what arrives."""
 
+from typing import Any
+
 import numpy as np
 
 from isac_gym.compute import Array, Row, Shard, columns, serial_kernel
@@ -33,6 +35,14 @@ class Transmitter:
             _deliver, self.outcome, state.sent, state.step.reshape(-1, 1), self._links, actions, state.measured_db,
             direct, self._mcs_table, self._config,
         )  # fmt: skip
+
+
+def best_rates_mbps(config: Config[Any], sinr_db: np.ndarray) -> np.ndarray:
+    """What links of this SINR carry at their best MCS."""
+    if not config.has_mcs:
+        return np.log2(1 + 10 ** (sinr_db / 10)) * (config.bandwidth_hz / 1e6)
+    reached = np.searchsorted(np.float32(config.rate.thresholds_db), sinr_db, side="right")
+    return np.array([0, *config.rate.efficiencies])[reached] * (config.bandwidth_hz / 1e6)
 
 
 @serial_kernel

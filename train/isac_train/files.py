@@ -40,3 +40,10 @@ def claim_folder(folder: Path, marker: str, kind: str) -> bool:
     for leftover in leftovers:
         leftover.unlink()
     return (folder / marker).exists()
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after the work whose result goes there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"cannot write the file {path}")

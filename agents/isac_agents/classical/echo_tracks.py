@@ -25,8 +25,7 @@ def rig_of(config: Config[Any]) -> np.ndarray:
     """`user_amplitude` is that of the user's peak at 1 m, in the middle of the beam."""
     radio, radar = config.radio, config.radar
     gain = radio.antennas**2 * radio.subcarriers * 10 ** (radar.user_rcs_dbsm / 10) * PER_SPHERE
-    doppler_bin_mps = radio.wavelength_m / (2 * radar.symbols * radio.symbol_s)
-    return np.array([radio.antennas, radar.symbols, radio.range_bin_m, doppler_bin_mps, radio.free_space_amplitude * gain**0.5])
+    return np.array([radio.antennas, radar.symbols, radio.range_bin_m, config.doppler_bin_mps, radio.free_space_amplitude * gain**0.5])
 
 
 @helper

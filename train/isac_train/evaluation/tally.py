@@ -9,6 +9,7 @@ import numpy as np
 
 from isac_agents.adaptation import highest_mcs, pick
 from isac_gym.config import Config
+from isac_gym.radio.transmit import best_rates_mbps
 from isac_train.play import Arrays, Step, make_batch, play
 
 BATCH = 256
@@ -54,14 +55,6 @@ def tally(agent: Any, env_id: str, env_kwargs: dict[str, Any], scene_ids: np.nda
         advance(len(batch_ids))
     joined = {name: np.concatenate(parts) for name, parts in totals.items()}
     return Tally(joined, np.concatenate(rates), np.concatenate(layouts), timed.seconds)
-
-
-def best_rates_mbps(config: Config[Any], sinr_db: np.ndarray) -> np.ndarray:
-    """What links of this SINR carry at their best MCS."""
-    if not config.has_mcs:
-        return np.log2(1 + 10 ** (sinr_db / 10)) * (config.bandwidth_hz / 1e6)
-    reached = np.searchsorted(np.float32(config.rate.thresholds_db), sinr_db, side="right")
-    return np.array([0, *config.rate.efficiencies])[reached] * (config.bandwidth_hz / 1e6)
 
 
 def _score(config: Config[Any], before: Step, step: Step, forecast: Arrays) -> Arrays:

@@ -8,10 +8,11 @@ import torch
 
 import isac_agents
 from isac_gym.scene.ids import SPLITS
+from isac_train.data.behaviours import LABELS
+from isac_train.data.dataset import RolloutDataset
 from isac_train.play import Arrays, make_batch, play
 from isac_train.recipes.recipe import Task
 
-LABELS = ("truth_user", "truth_blocked", "truth_los_gain", "truth_nlos_gain")
 QUALITY_EXPONENT = 2  # the paper's γ_l and γ_g
 OWN_SHARE = 0.75  # of fresh episodes, once the agent can play
 DETOUR_CHANCE = 0.02
@@ -40,10 +41,8 @@ class EchoEpisodes:
         self.added = 0
         self.dataset: Any = None
         if task.data:
-            from isac_train.data.dataset import RolloutDataset
-
             self.dataset = RolloutDataset(task.data, observations=self.agent.observations + self.labels)
-            self.dataset.check_fits(self.agent)
+            self.dataset.store.check_world(self.agent.env_id, self.agent.env_kwargs)
         else:
             world = {name: value for name, value in self.agent.env_kwargs.items() if name != "observations"}
             self.guides = [
@@ -90,6 +89,7 @@ class EchoEpisodes:
             "latent": self.agent.encode(obs),  # type: ignore[attr-defined]
             "beam": self.agent.last_link(obs).astype(np.float32),
             "user_bins": np.column_stack([radio.beams / 2 * (x_m / range_m + 1) - 0.5, range_m / radio.range_bin_m]),
+            "velocity": obs["truth_user"][:, 1, 2:] / self.agent.config.doppler_bin_mps,
             "blocked": obs["truth_blocked"],
         }
         for name in ("los", "nlos"):  # eq. 18

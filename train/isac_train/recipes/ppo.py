@@ -12,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 from isac_agents.learned.ppo import Architecture
 from isac_gym.sb3 import make_vec_env
 from isac_gym.settings import Positive, Probability, Settings
+from isac_train.data.dataset import RolloutDataset
 from isac_train.recipes.recipe import Recipe, Task, one_cycle
 
 STEPS_PER_BATCH, ENVS_PER_STEP, REPLAYS = 16, 8, 2
@@ -53,12 +54,10 @@ class PpoRecipe(Recipe):
         )
         self.model.policy = self.policy
         self.model.set_logger(Logger(None, []))
-        self.dataset = None
+        self.dataset: RolloutDataset | None = None
         if task.data:
-            from isac_train.data.dataset import RolloutDataset
-
             self.dataset = RolloutDataset(task.data, observations=labelled)
-            self.dataset.check_fits(self.agent)
+            self.dataset.store.check_world(self.agent.env_id, self.agent.env_kwargs)
         self.env = make_vec_env(self.agent.env_id, settings.envs, seed=seeds[1], **world | {"observations": labelled})
         self.obs: Any = self.env.reset()
         # All envs are at one point of their episodes, so batches are drawn from the last episode's worth of steps.

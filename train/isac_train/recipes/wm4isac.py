@@ -28,6 +28,7 @@ class Wm4IsacSettings(EchoSettings):
     blockage_weight: NonNegative = 4.0
     nlos_weight: NonNegative = 2.0
     position_weight: NonNegative = 0.3
+    velocity_weight: NonNegative = 3.0
     sinr_weight: NonNegative = 1.0  # in worlds with an MCS
 
 
@@ -86,6 +87,7 @@ class Wm4IsacRecipe(EchoRecipe):
             "blockage": settings.blockage_weight * cross_entropy(scores.blocked, batch["blocked"].expand_as(los)),
             "nlos": settings.nlos_weight * cross_entropy(scores.nlos, nlos),
             "position": -settings.position_weight * belief.user.log_density(batch["user_bins"]).mean(),
+            "velocity": settings.velocity_weight * (belief.velocity - batch["velocity"]).abs().sum(-1).mean(),
         }
         if "sinr_db" in batch:
             sinr_db = batch["sinr_db"].take_along_dim(scores.candidates, -1)

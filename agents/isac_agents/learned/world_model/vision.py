@@ -79,7 +79,7 @@ class PeakVision(nn.Module):
         return (torch.log10(1 + maps) / 2 - FLOOR_GREY / GREY_PER_LEVEL).relu()
 
     def tokens(self, latent: Tensor, beam: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each slot: its features, how surely it holds an echo, and its (angle bin, range bin)."""
+        """For each slot: its features, how surely it holds an echo, and its angle, range and speed in bins."""
         level, range_bin, angle_bin, doppler = self._slots(latent, beam)
         offset, reach = angle_bin - beam[..., None], range_bin / BINS_PER_UNIT
         sin = ((2 * angle_bin + 1) / self.beams - 1).clamp(-1, 1)
@@ -94,7 +94,7 @@ class PeakVision(nn.Module):
         ]  # fmt: skip
         presence = ((level - 0.03) / 0.06).clamp(0, 1)
         tokens = torch.cat([torch.stack(features, -1), waves(angle_bin, self.beams)], -1) * presence[..., None]
-        return tokens, presence, torch.stack([angle_bin, range_bin], -1)
+        return tokens, presence, torch.stack([angle_bin, range_bin, 4 * doppler], -1)
 
     def expected_next(self, latent: Tensor, beam: Tensor, next_beam: Tensor, user_bins: Tensor) -> Tensor:
         """Two first guesses for the mixture to correct: the user alone in the first slot, and no change at all."""
@@ -144,7 +144,7 @@ class ConvVision(nn.Module):
         return levels.reshape(*beam.shape, *levels.shape[1:])
 
     def tokens(self, latent: Tensor, beam: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        anchor = torch.stack([beam, torch.full_like(beam, BINS_PER_UNIT)], -1)
+        anchor = torch.stack([beam, torch.full_like(beam, BINS_PER_UNIT), 0 * beam], -1)
         return latent[..., None, :], torch.ones_like(beam)[..., None], anchor[..., None, :]
 
     def expected_next(self, latent: Tensor, beam: Tensor, next_beam: Tensor, user_bins: Tensor) -> Tensor:

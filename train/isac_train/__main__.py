@@ -1,0 +1,5 @@
+import sys
+
+from isac_train.cli import main
+
+sys.exit(main())

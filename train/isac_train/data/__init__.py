@@ -1,0 +1,1 @@
+"""Rollout datasets: collecting, loading and exporting them."""

@@ -1,0 +1,57 @@
+"""Whole episodes as arrays, played by a mix of behaviours."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import isac_gym
+from isac_agents.agent import FACE_KEYWORDS, world_of
+from isac_gym.sensors import observation_space
+from isac_train.entrants import resolve
+from isac_train.play import Arrays, make_batch, play
+
+# WM4ISAC's: seven exploratory rollouts of each scene and four guided ones.
+DEFAULT_MIX = (*["explore"] * 7, "current-los", "extrapolated-los", "perfect-switch", "perfect-nlos")
+LABELS = ("truth_user", "truth_blocked", "truth_los_gain", "truth_nlos_gain")
+
+
+def recorded_world(
+    env_id: str, agents: Sequence[Any], observations: Sequence[str] | None, env_kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """The keywords of `gym.make` that replay what these behaviours record.
+
+    By default that is the world's own observations, with the labels that `wm4isac` learns from.
+    """
+    if isinstance(agents, str) or not agents:
+        raise ValueError("agents must be a list with at least one agent")
+    if unusable := env_kwargs.keys() & {*FACE_KEYWORDS} - {"max_episode_steps", "device"}:
+        raise ValueError(f"{', '.join(sorted(unusable))} cannot be set for a dataset")
+    configs = [world_of(env_id, resolve(agent, env_id, env_kwargs).env_kwargs) for agent in dict.fromkeys(agents)]
+    probing = {"probes": configs[0].probes, "probe_mode": configs[0].probe_mode} if configs[0].probes else {}
+    config = world_of(env_id, env_kwargs | probing)
+    if any(other.override({"observations": config.observations}) != config for other in configs):
+        raise ValueError("the behaviours of a dataset must share one world and one action space: give all the same probes")
+    if observations is None:
+        labels = (*LABELS, *["truth_sinr_db"] * config.has_mcs)
+        observations = config.observations + (() if "observations" in env_kwargs else labels)
+    names = list(observation_space(config.override({"observations": observations})))
+    steps = env_kwargs.get("max_episode_steps", isac_gym.PRESETS[env_id].episode_steps)
+    return env_kwargs | probing | {"observations": names, "max_episode_steps": steps}
+
+
+def record(env_id: str, world: dict[str, Any], agent: Any, scene_ids: np.ndarray, seed: int) -> Arrays:
+    """One episode of each scene: T + 1 observations, T actions and rewards, and its `scene_id` and `length`."""
+    names, settings = world["observations"], {key: value for key, value in world.items() if key != "observations"}
+    player = resolve(agent, env_id, settings, offered={"seed": seed})
+    env = make_batch(env_id, len(scene_ids), player.env_kwargs | {"threads": 1}, tuple(names))
+    count, length, spaces = len(scene_ids), env.max_episode_steps, env.single_observation_space
+    episodes = {name: np.empty((count, length + 1, *spaces[name].shape), spaces[name].dtype) for name in names}
+    episodes["action"] = np.empty((count, length, *env.single_action_space.shape), np.int64)
+    episodes["reward"] = np.empty((count, length), np.float64)
+    for t, step in enumerate(play(env, player, scene_ids)):
+        for name in names:
+            episodes[name][:, t] = step.obs[name]
+        if t:
+            episodes["action"][:, t - 1], episodes["reward"][:, t - 1] = step.action, step.reward
+    return episodes | {"scene_id": scene_ids, "length": np.full(count, length)}

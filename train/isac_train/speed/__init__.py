@@ -1,0 +1,32 @@
+"""`isac-gym speed`: each job times one interface, and gives a table."""
+
+import platform
+from collections.abc import Iterator, Sequence
+
+import psutil
+
+from isac_gym.compute import open_device
+from isac_gym.settings import unknown
+from isac_train.speed import stepping, tools
+
+JOBS = {
+    "env": stepping.time_envs,
+    "memory": stepping.weigh_envs,
+    "sb3": stepping.time_vec_env,
+    "agents": tools.time_agents,
+    "render": tools.time_rendering,
+    "data": tools.time_datasets,
+}
+
+
+def report_speed(jobs: Sequence[str], seconds: float, device: str) -> Iterator[str]:
+    for job in set(jobs) - JOBS.keys():
+        raise unknown("job", job, JOBS)
+    if not seconds > 0:
+        raise ValueError(f"seconds must be positive, got {seconds}")
+    machine = f"{platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
+    if (opened := open_device(device)).name == "cuda":
+        machine += f", {opened.xp.cuda.runtime.getDeviceProperties(opened.xp.cuda.Device().id)['name'].decode()}"
+    yield machine
+    for job in jobs:
+        yield JOBS[job](seconds, device)

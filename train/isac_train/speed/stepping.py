@@ -1,0 +1,122 @@
+"""Time and weigh the three faces of the env. Each plays whole episodes, resets included, with the beam on the user."""
+
+import subprocess
+import sys
+import time
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import psutil
+
+import isac_agents
+from isac_gym import HIGHWAY, PRESETS, ROADSIDE, URBAN
+from isac_train.play import make_batch, play
+from isac_train.speed.yardstick import literal_cube_seconds, median_seconds
+from isac_train.tables import table
+
+BATCH, CARD_BATCH, LARGE_BATCH, SB3_BATCH = 256, 16_384, 4096, 64
+SINGLE_SCENES = 16
+CASES: dict[str, tuple[str, dict[str, Any]]] = {
+    "Roadside": (ROADSIDE, {}),
+    "highway": (HIGHWAY, {}),
+    "Urban": (URBAN, {}),
+    "Urban with its radio map": (URBAN, {"observations": [*PRESETS[URBAN].config.observations, "truth_radio_map"]}),
+}
+
+
+def _script(env_id: str, count: int) -> np.ndarray:
+    """(steps, count, ...) actions for the first scenes. Cost depends on where the beam points, so it has to be real."""
+    agent = isac_agents.load("extrapolated-los", env_id)
+    env = make_batch(env_id, min(count, BATCH), agent.env_kwargs)
+    actions = np.array([step.action for step in play(env, agent, np.arange(env.num_envs))][1:])
+    return actions[:, np.arange(count) % BATCH]
+
+
+def _batched_seconds(env_id: str, count: int, budget_s: float, **keywords: Any) -> float:
+    env = gym.make_vec(env_id, count, **keywords)
+    device = env.simulator.device  # type: ignore[attr-defined]
+    script = device.xp.asarray(_script(env_id, count))
+
+    def episode() -> None:
+        env.reset(options={"scene_id": np.arange(count) % BATCH})
+        for actions in script:
+            reward = env.step(actions)[1]
+        device.to_host(reward)  # waits for a GPU
+
+    return median_seconds(episode, budget_s) / (count * len(script))
+
+
+def _single_seconds(env_id: str, budget_s: float, **keywords: Any) -> float:
+    env, script = gym.make(env_id, **keywords), _script(env_id, SINGLE_SCENES)
+
+    def episodes() -> None:
+        for scene in range(SINGLE_SCENES):
+            env.reset(options={"scene_id": scene})
+            for action in script[:, scene]:
+                env.step(action)
+
+    return median_seconds(episodes, budget_s) / (SINGLE_SCENES * len(script))
+
+
+def time_envs(budget_s: float, device: str) -> str:
+    cube_s, cores, rows = literal_cube_seconds(budget_s), psutil.cpu_count() or 1, []
+
+    def cell(seconds: float) -> str:
+        return f"{1e6 * seconds:.3g} µs, {cube_s / seconds:,.0f}x"
+
+    for name, (env_id, keywords) in CASES.items():
+        one_s = _batched_seconds(env_id, BATCH, budget_s, threads=1, **keywords)
+        if device == "cuda":
+            most_s = _batched_seconds(env_id, CARD_BATCH, budget_s, device=device, **keywords)
+        else:
+            most_s = _batched_seconds(env_id, BATCH, budget_s, threads=cores, **keywords)
+        single_s = _single_seconds(env_id, budget_s, **keywords)
+        rows.append([name, cell(single_s), cell(one_s), f"{1 / most_s:,.0f} steps/s", f"{one_s / most_s:.2f}x"])
+    most = f"{CARD_BATCH:,} envs, GPU" if device == "cuda" else f"{BATCH} envs, {cores} threads"
+    began = time.perf_counter()
+    program = f"import gymnasium, isac_gym; e = gymnasium.make('{HIGHWAY}'); e.reset(); e.step([0, 0])"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    return "\n\n".join(
+        [
+            f"The literal cube takes {1e3 * cube_s:.1f} ms a step on one thread. Per step, and as multiples of its speed:",
+            table(["world", "gym.make", f"{BATCH} envs, 1 thread", most, "over 1 thread"], rows),
+            f"A new Python process reaches its first step in {time.perf_counter() - began:.1f} s.",
+        ]
+    )
+
+
+def weigh_envs(budget_s: float, device: str) -> str:
+    """The process's resident memory, episode by episode."""
+    env, script = gym.make_vec(HIGHWAY, LARGE_BATCH, device=device), _script(HIGHWAY, LARGE_BATCH)
+    held, rows = env.reset(seed=0), []
+    for episode in range(1, 5):
+        most = 0
+        for actions in [*script, script[0]]:
+            held = env.step(actions)
+            most = max(most, psutil.Process().memory_info().rss)
+        rows.append([f"{episode * len(held[1]) * len(script):,}", f"{most / 1e9:.2f}"])
+    return table([f"steps of {LARGE_BATCH:,} highway envs", "most GB resident"], rows)
+
+
+def time_vec_env(budget_s: float, device: str) -> str:
+    from stable_baselines3.common.env_util import make_vec_env as make_dummy
+
+    from isac_gym.sb3 import make_vec_env
+
+    def seconds(env: Any, script: np.ndarray) -> float:
+        def episode() -> None:
+            env.set_options([{"scene_id": scene} for scene in range(SB3_BATCH)])
+            env.reset()
+            for actions in script:
+                env.step(actions)
+
+        return median_seconds(episode, budget_s) / (SB3_BATCH * len(script))
+
+    rows = []
+    for name, (env_id, _) in list(CASES.items())[:3]:
+        script = _script(env_id, SB3_BATCH)
+        dummy_s = seconds(make_dummy(lambda env_id=env_id: gym.make(env_id), SB3_BATCH), script)  # type: ignore[misc]
+        ours = [seconds(make_vec_env(env_id, SB3_BATCH, device=device, threads=n), script) for n in (1, None)]
+        rows.append([name, f"{1e6 * dummy_s:.1f} µs", *(f"{1e6 * s:.1f} µs, {dummy_s / s:.1f}x" for s in ours)])
+    return table([f"{SB3_BATCH} envs, per step", "DummyVecEnv", "ours, 1 thread", "ours, all threads"], rows)
