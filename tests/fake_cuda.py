@@ -136,7 +136,8 @@ class Grid:
 
     def __call__(self, kernel, blocks, arguments):
         self.blocks.x, self.failures = min(blocks, 2), []
-        for self.block.x in range(self.blocks.x):
+        for block in range(self.blocks.x):
+            self.block.x = block
             self.turns = {lane: threading.Semaphore(lane == self.order[0]) for lane in self.order}
             self.running = list(self.order)
             threads = [threading.Thread(target=self._lane, args=(k, kernel, arguments)) for k in self.order]

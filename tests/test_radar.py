@@ -133,7 +133,7 @@ def test_a_target_at_zero_range_gives_finite_output(world):
 
 
 def test_only_the_transmitting_station_hears_echoes():
-    env, obs, _ = start(isac_gym.URBAN, 16, observations=SENSED, scene={"stations": [2, 3]})
+    env, *_ = start(isac_gym.URBAN, 16, observations=SENSED, scene={"stations": [2, 3]})
     env.step(on_link(env, np.full(16, 8)))
     maps = reobserve(env)["heatmap"].reshape(16, 3, -1)
     assert maps[:, 0].max() < 20 < np.median(maps[:, 1].max(-1))

@@ -32,7 +32,21 @@ def by_expected_rate(success: np.ndarray, efficiencies: tuple[float, ...]) -> tu
 
 
 def by_target_outage(
-    mean_db: np.ndarray, std_db: np.ndarray, target_outage: float, thresholds_db: np.ndarray
+    mean_db: np.ndarray, std_db: np.ndarray, success: np.ndarray, target_outage: float, thresholds_db: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Back off by QuaMoE-DRF's sub-Gaussian margin, sqrt(2 σ² ln(1/ε)) (its eqs. 43-44), down to the lowest MCS."""
-    return by_sinr(mean_db - std_db * math.sqrt(2 * math.log(1 / target_outage)), thresholds_db)
+    """Back off by QuaMoE-DRF's sub-Gaussian margin, sqrt(2 σ² ln(1/ε)) (its eqs. 43-44).
+
+    Where that leaves no MCS above the lowest, take the candidate on which the lowest has the best chance of `success`.
+    """
+    best, mcs = by_sinr(mean_db - std_db * math.sqrt(2 * math.log(1 / target_outage)), thresholds_db)
+    return np.where(mcs > 0, best, (success[..., 0] + 1e-4 * mean_db).argmax(1)), mcs
+
+
+def sub_gaussian_std(samples_db: np.ndarray) -> np.ndarray:
+    """The σ of eq. 43 for samples along the last axis: the least with E exp(λ shortfall) <= exp(λ² σ² / 2).
+
+    A rare deep fade raises it far more than it raises the standard deviation.
+    """
+    shortfall_db = samples_db.mean(-1, keepdims=True) - samples_db
+    proxies = [2 * np.log(np.exp(rate * shortfall_db).mean(-1)) / rate**2 for rate in (0.1, 0.2, 0.4, 0.8)]
+    return np.sqrt(np.max([samples_db.var(-1), *proxies], 0))

@@ -80,7 +80,11 @@ class Agent(ABC):
         return any(name.startswith("truth_") for name in self.observations)
 
     def predict(
-        self, observation: Observation, state: Memory | None = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        observation: Observation,
+        state: Memory | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
     ) -> tuple[np.ndarray, Memory]:
         """Stable-Baselines3's signature, for one observation or a batch. Pass the returned state to the next call.
 

@@ -100,7 +100,9 @@ class CurrentLos(BeamReference):
         radio, now = self.config.radio, obs["truth_user"][:, 0]
         station = obs["truth_los_gain"].argmax(1) // radio.beams
         target_m = now[:, :2] + self.steps_ahead * self.config.scene.step_s * now[:, 2:]
-        return station * radio.beams + beam_toward(radio, pick(self.read(obs, "objects")["stations"], station), target_m)
+        return station * radio.beams + beam_toward(
+            radio, pick(self.read(obs, "objects")["stations"], station), target_m
+        )
 
 
 class ExtrapolatedLos(CurrentLos):

@@ -102,7 +102,14 @@ def atan2pi(y: Real, x: Real) -> Real:
     ax, ay = np.abs(x), np.abs(y)
     t = min(ax, ay) / max(max(ax, ay), 1e-30)
     q = t * t
-    angle = t * (0.318309103 + q * (-0.106062733 + q * (0.0631230302 + q * (-0.0423538861 + q * (0.0257090372 + q * (-0.0109759524 + q * 0.00225149585))))))
+    angle = t * (
+        0.318309103
+        + q
+        * (
+            -0.106062733
+            + q * (0.0631230302 + q * (-0.0423538861 + q * (0.0257090372 + q * (-0.0109759524 + q * 0.00225149585))))
+        )
+    )
     angle = 0.5 - angle if ay > ax else angle
     angle = 1.0 - angle if x < 0.0 else angle
     return -angle if y < 0.0 else angle

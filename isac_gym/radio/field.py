@@ -1,6 +1,6 @@
 """The local mean SINR of one station's beams at many points: path powers add, as their phases average out."""
 
-from isac_gym.compute import Array, Row, Scratch, Shard, barrier, kernel, lanes
+from isac_gym.compute import Array, Row, Scratch, Shard, kernel, lanes
 from isac_gym.compute.maths import GROUP, add_products, fill, padded, real
 from isac_gym.radio.antenna import beam_amplitude, codebook_of, position_of, relative_to
 from isac_gym.radio.blockage import BLOCKED_AMPLITUDE, LEG, NO_OWNER, attenuate, indirect_owner, legs_shape, put_leg
@@ -67,7 +67,11 @@ def _field(
         for k in lanes(1 + beams):
             amplitude = beam_amplitude(codebook, real(k - 1), cos, sin) if k > 0 else 1.0
             gains[q, k] = amplitude * amplitude
-        start, rcs_m2, out_m = scatterer_position(scatterers[q]), scatterers[q, SCATTERER.rcs_m2], outward[LEG.length_m, q]
+        start, rcs_m2, out_m = (
+            scatterer_position(scatterers[q]),
+            scatterers[q, SCATTERER.rcs_m2],
+            outward[LEG.length_m, q],
+        )
         arriving = at_1_m * passed(outward, q)
         for c in lanes(cells):
             put_leg(legs, c, start, points_m[0, c], points_m[1, c], height, owner)

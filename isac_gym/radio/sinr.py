@@ -19,7 +19,13 @@ class Meter:
         band = state.config.radio.subcarriers
         tones = (subcarriers or band) if state.counts.scatterers else 1  # one path is flat
         self._stride = np.float32(band / tones)
-        self._scratch = (2, padded(count)), (paths, padded(count)), (paths, 2 * tones), (count, 2 * tones), (count, tones)
+        self._scratch = (
+            (2, padded(count)),
+            (paths, padded(count)),
+            (paths, 2 * tones),
+            (count, 2 * tones),
+            (count, tones),
+        )
 
     def measure(self, state: State, shard: Shard, paths: Paths, links: Array, sinr_db: Array) -> None:
         shard.run(_measure, sinr_db, links, paths.table, *shard.scratch(self._scratch), self._stride, state.radio)

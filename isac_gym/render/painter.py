@@ -27,10 +27,18 @@ class Painter:
         (west, east), (south, north) = config.scene.raster_x_m, config.scene.raster_y_m
         self.wide = east - west > 2 * (north - south)
         if self.wide:
-            self.street_rect, self.image_rect, self.plot_rect = (12, 44, 936, 270), (12, 346, 384, 186), (452, 346, 496, 170)
+            self.street_rect, self.image_rect, self.plot_rect = (
+                (12, 44, 936, 270),
+                (12, 346, 384, 186),
+                (452, 346, 496, 170),
+            )
             centre_m, width_m = OPEN_ROAD_VIEW
         else:
-            self.street_rect, self.image_rect, self.plot_rect = (12, 44, 488, 488), (552, 64, 260, 260), (552, 364, 396, 152)
+            self.street_rect, self.image_rect, self.plot_rect = (
+                (12, 44, 488, 488),
+                (552, 64, 260, 260),
+                (552, 364, 396, 152),
+            )
             centre_m, width_m = ((west + east) / 2, (south + north) / 2), max(east - west, north - south)
         self.street = Street(config, self.street_rect[2:], centre_m, width_m)
         self.colours = matplotlib.colormaps["magma"](np.arange(256), bytes=True)[:, :3]
@@ -51,7 +59,10 @@ class Painter:
         items = [("time", f"{moment.step * config.scene.step_s:.1f} s", 100)]
         items += [("station", str(station), 80)] * (len(moment.stations) > 1) + [("beam", str(beam), 85)]
         items += [("MCS", str(int(outcome[OUTCOME.mcs])), 80)] * config.has_mcs
-        items += [("SINR", f"{outcome[OUTCOME.sinr_db]:.0f} dB", 110), ("rate", f"{outcome[OUTCOME.rate_mbps]:.0f} Mbit/s", 0)]
+        items += [
+            ("SINR", f"{outcome[OUTCOME.sinr_db]:.0f} dB", 110),
+            ("rate", f"{outcome[OUTCOME.rate_mbps]:.0f} Mbit/s", 0),
+        ]
         x = 140
         for name, value, width in items:
             write(frame, write(frame, x, 24, name) + 6, 23, value, theme.INK, 16)
@@ -72,7 +83,9 @@ class Painter:
         draw.line((start, y, right, y), theme.INK, 2)
         write(frame, start - 6, y, f"{scale_m} m", theme.INK, 12, align=1)
 
-    def _tile(self, frame: Image.Image, rect: Rect, values: np.ndarray, span: tuple[float, float], smooth: bool) -> None:
+    def _tile(
+        self, frame: Image.Image, rect: Rect, values: np.ndarray, span: tuple[float, float], smooth: bool
+    ) -> None:
         levels = Image.fromarray((255 * np.clip((values - span[0]) / (span[1] - span[0]), 0, 1)).astype(np.uint8))
         levels = levels.resize(rect[2:], Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
         levels.putpalette(self.colours.tobytes())
@@ -95,10 +108,19 @@ class Painter:
         self._tile(frame, (left + width + 14, top, 12, height), np.linspace(*span[::-1])[:, None], span, smooth=True)
         write(frame, left, top - 13, "radio map of this link")
         for level_db in np.linspace(*span, 5):
-            write(frame, left + width + 32, top + height * (span[1] - level_db) / (span[1] - span[0]), f"{level_db:.0f} dB", size=12)
+            write(
+                frame,
+                left + width + 32,
+                top + height * (span[1] - level_db) / (span[1] - span[0]),
+                f"{level_db:.0f} dB",
+                size=12,
+            )
         (west, east), (south, north) = self.config.scene.raster_x_m, self.config.scene.raster_y_m
         x_m, y_m = moment.users[0, :2]
-        x, y = left + width * np.clip((x_m - west) / (east - west), 0, 1), top + height * np.clip((north - y_m) / (north - south), 0, 1)
+        x, y = (
+            left + width * np.clip((x_m - west) / (east - west), 0, 1),
+            top + height * np.clip((north - y_m) / (north - south), 0, 1),
+        )
         ImageDraw.Draw(frame).ellipse((x - 4, y - 4, x + 4, y + 4), theme.USER, theme.PAGE)
 
     def _rates(self, frame: Image.Image, moment: Moment) -> None:
@@ -112,14 +134,25 @@ class Painter:
         for step in np.flatnonzero(rates[:, 2]):
             draw.rectangle(((step - 0.5) * step_px, 0, (step + 0.5) * step_px, plot.height), theme.BLOCKED_BAND)
         for level in np.arange(0, ceiling, tick * (1 if ceiling / tick < 7 else 5)):
-            draw.line((0, plot.height * (1 - level / ceiling), plot.width, plot.height * (1 - level / ceiling)), theme.GRID)
+            draw.line(
+                (0, plot.height * (1 - level / ceiling), plot.width, plot.height * (1 - level / ceiling)), theme.GRID
+            )
             write(frame, left - 6, top + height * (1 - level / ceiling), f"{level:g}", size=12, align=1)
         for column, colour, thickness in ((1, theme.INK, 2), (0, theme.BEAM, 4)):
-            points = np.column_stack([np.arange(len(rates)) * step_px, (plot.height - 3) * (1 - rates[:, column] / ceiling)])
+            points = np.column_stack(
+                [np.arange(len(rates)) * step_px, (plot.height - 3) * (1 - rates[:, column] / ceiling)]
+            )
             draw.line(points[1:].ravel().tolist(), colour, thickness)
         frame.paste(plot.reduce(OVERSAMPLING), (left, top))
         for share in (0, 0.5, 1):
-            write(frame, left + share * width, top + height + 11, f"{share * steps * config.scene.step_s:g} s", size=12, align=share)
+            write(
+                frame,
+                left + share * width,
+                top + height + 11,
+                f"{share * steps * config.scene.step_s:g} s",
+                size=12,
+                align=share,
+            )
         mean_mbps = rates[1:].mean(0) if len(rates) > 1 else np.zeros(3)
         write(frame, left, top - 13, "rate, Mbit/s")
         write(frame, left + width - 232, top - 13, f"agent, mean {mean_mbps[0]:.0f}", theme.BEAM)

@@ -37,7 +37,9 @@ def footprints_m(walls: np.ndarray) -> list[np.ndarray]:
 class Street:
     """A view `width_m` wide, centred on `centre_m`, in a picture of `size` pixels."""
 
-    def __init__(self, config: Config[Any], size: tuple[int, int], centre_m: tuple[float, float], width_m: float) -> None:
+    def __init__(
+        self, config: Config[Any], size: tuple[int, int], centre_m: tuple[float, float], width_m: float
+    ) -> None:
         self.config, self.size, self.centre_m = config, np.array(size), np.array(centre_m)
         self.pixels_per_m = size[0] / width_m
         self._backdrops: dict[int, Image.Image] = {}
@@ -60,7 +62,10 @@ class Street:
         draw = ImageDraw.Draw(image, "RGBA")
         serving, beam = divmod(int(moment.outcome[OUTCOME.link]), self.config.radio.beams)
         station, vehicles = moment.stations[serving], moment.vehicles[moment.vehicles[:, VEHICLE.length_m] > 0]
-        bodies = [outline_m(v[:2], v[VEHICLE.heading_x : VEHICLE.rcs_m2], v[VEHICLE.length_m], v[VEHICLE.width_m]) for v in vehicles]
+        bodies = [
+            outline_m(v[:2], v[VEHICLE.heading_x : VEHICLE.rcs_m2], v[VEHICLE.length_m], v[VEHICLE.width_m])
+            for v in vehicles
+        ]
         if station[STATION.present]:
             for vehicle, body in zip(vehicles, bodies, strict=True):
                 self._shadow(draw, station, body, vehicle[VEHICLE.height_m])
@@ -91,7 +96,9 @@ class Street:
             for lane in range(1, int(road[ROAD.lanes])):
                 middle = road[:2] + heading[::-1] * (-1, 1) * road[ROAD.width_m] * (lane / road[ROAD.lanes] - 0.5)
                 for along_m in np.arange(-half_m + 1, half_m - 3, 6.0):
-                    draw.line(self._fine([middle + heading * along_m, middle + heading * (along_m + 3)]), theme.MARKING, 1)
+                    draw.line(
+                        self._fine([middle + heading * along_m, middle + heading * (along_m + 3)]), theme.MARKING, 1
+                    )
         for corners in footprints_m(moment.walls):
             draw.polygon(self._fine(corners), theme.BUILDING, theme.OUTLINE, OVERSAMPLING)
         for scatterer in moment.scatterers[moment.scatterers[:, SCATTERER.rcs_m2] > 0]:
@@ -103,7 +110,9 @@ class Street:
         """Under knife edges the shadow ends where the path to a user's antenna clears the roof."""
         rays, stretch = body - station[:2], FAR_M
         if self.config.blockage.knife_edge and height_m < station[STATION.height_m]:
-            stretch = (station[STATION.height_m] - self.config.scene.user_height_m) / (station[STATION.height_m] - height_m)
+            stretch = (station[STATION.height_m] - self.config.scene.user_height_m) / (
+                station[STATION.height_m] - height_m
+            )
         middle = rays.mean(0)
         turn = np.arctan2(rays[:, 0] * middle[1] - rays[:, 1] * middle[0], rays @ middle)
         edges = rays[[turn.argmin(), turn.argmax()]]

@@ -10,7 +10,13 @@ PAGE, PANEL, GRID = (14, 17, 24), (24, 29, 40), (48, 55, 72)
 INK, FAINT_INK = (232, 236, 244), (146, 155, 175)
 GROUND, ROAD, MARKING, BUILDING, OUTLINE = (36, 46, 54), (66, 73, 88), (118, 126, 142), (20, 24, 33), (92, 102, 124)
 CAR, HEAVY, PASSER_BY, SCATTERER = (200, 208, 222), (245, 166, 74), (130, 160, 150), (150, 130, 200)
-USER, BEAM, BOUNCE, BLOCKED, BLOCKED_BAND = (94, 234, 160), (86, 190, 255), (206, 170, 255), (255, 96, 102), (66, 36, 46)
+USER, BEAM, BOUNCE, BLOCKED, BLOCKED_BAND = (
+    (94, 234, 160),
+    (86, 190, 255),
+    (206, 170, 255),
+    (255, 96, 102),
+    (66, 36, 46),
+)
 
 
 @cache
@@ -25,8 +31,10 @@ def _stencil(text: str, size: int) -> Image.Image:
     return stencil
 
 
-def write(image: Image.Image, x: float, y: float, text: str, colour: Colour = FAINT_INK, size: int = 13, align: float = 0) -> int:
-    """Text whose left (`align` 0), middle (0.5) or right (1) is at x, and whose middle is at y. Returns where it ends."""
+def write(
+    image: Image.Image, x: float, y: float, text: str, colour: Colour = FAINT_INK, size: int = 13, align: float = 0
+) -> int:
+    """`align` 0 starts the text at x, and 1 ends it there. Its middle is at y. Returns where it ends."""
     stencil = _stencil(text, size)
     left = round(x - align * stencil.width)
     image.paste(colour, (left, round(y - stencil.height / 2)), stencil)

@@ -14,7 +14,9 @@ MOST_ACTIONS = 2**20
 def _flattened(space: Any) -> Discrete:
     count = math.prod(map(int, space.nvec)) if space.shape else int(space.n)
     if count > MOST_ACTIONS:
-        raise ValueError(f"a flat action would have {count:,} choices, over the limit of {MOST_ACTIONS:,}: use fewer probes")
+        raise ValueError(
+            f"a flat action would have {count:,} choices, over the limit of {MOST_ACTIONS:,}: use fewer probes"
+        )
     return Discrete(count)
 
 

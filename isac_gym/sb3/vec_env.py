@@ -11,7 +11,9 @@ from isac_gym.vector import INFO_DTYPES, IsacVectorEnv
 INFO_KEYS = (*INFO_DTYPES, "scene_id")
 
 
-def make_vec_env(env_id: str, n_envs: int = 1, *, seed: int | None = None, flat_action: bool = False, **kwargs: Any) -> VecEnv:
+def make_vec_env(
+    env_id: str, n_envs: int = 1, *, seed: int | None = None, flat_action: bool = False, **kwargs: Any
+) -> VecEnv:
     """`n_envs` envs with episode logging. `flat_action` makes the action one `Discrete`, as DQN needs.
 
     Other keywords are those of `gym.make_vec`.

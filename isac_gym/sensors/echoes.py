@@ -59,7 +59,9 @@ def _echo(
         vehicle = vehicles[t, v]
         for n in range(per_vehicle):
             k = user_count + v * per_vehicle + n
-            along_m = vehicle[VEHICLE.length_m] * (real(n) - 0.5 * real(per_vehicle - 1)) / real(max(per_vehicle - 1, 1))
+            along_m = (
+                vehicle[VEHICLE.length_m] * (real(n) - 0.5 * real(per_vehicle - 1)) / real(max(per_vehicle - 1, 1))
+            )
             x = vehicle[VEHICLE.x_m] + along_m * vehicle[VEHICLE.heading_x]
             y = vehicle[VEHICLE.y_m] + along_m * vehicle[VEHICLE.heading_y]
             put_leg(legs, k, mast, x, y, vehicle[VEHICLE.height_m], indirect_owner(blockage, real(v)))

@@ -12,7 +12,17 @@ if TYPE_CHECKING:
     from isac_train.training import train
     from isac_train.video import rollout
 
-__all__ = ["RolloutDataset", "RolloutStream", "benchmark", "collect", "export_minari", "format_report", "rollout", "sweep", "train"]
+__all__ = [
+    "RolloutDataset",
+    "RolloutStream",
+    "benchmark",
+    "collect",
+    "export_minari",
+    "format_report",
+    "rollout",
+    "sweep",
+    "train",
+]
 
 # Each is imported on first use, so that those without torch work without it.
 _HOMES = {

@@ -41,7 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--agents", nargs="+", default=["random", "sweep-olla", "tracker", "oracle"], metavar="AGENT", help=AGENT_HELP)
     add("--episodes", type=int, default=256, metavar="N")
     add("--split", choices=["test", "validation"], default="test", help="tune on validation scenes")
-    add("--sweep", nargs="+", metavar=("SETTING", "VALUE"), help="a setting and its values, or a sweep such as event-dropout")
+    add(
+        "--sweep",
+        nargs="+",
+        metavar=("SETTING", "VALUE"),
+        help="a setting and its values, or a sweep such as event-dropout",
+    )
     add("--details", action="store_true", help="print every metric, subsets of scenes and paired differences")
     add("--json", type=Path, metavar="FILE", help="write the whole report")
     add("--plot", type=Path, metavar="FILE", help="draw the rate's CDF, or the sweep")
@@ -111,7 +116,9 @@ def _benchmark(args: argparse.Namespace) -> None:
         check_writable(path)
     common = {"episodes": args.episodes, "split": args.split, "env_kwargs": _world(args, with_device=True)}
     if args.sweep:
-        report = isac_train.sweep(args.env, args.agents, args.sweep[0], list(map(parse_value, args.sweep[1:])), **common)
+        report = isac_train.sweep(
+            args.env, args.agents, args.sweep[0], list(map(parse_value, args.sweep[1:])), **common
+        )
     else:
         report = isac_train.benchmark(args.env, args.agents, **common)
     print(format_sweep(report) if args.sweep else format_report(report, args.details))
@@ -125,7 +132,9 @@ def _benchmark(args: argparse.Namespace) -> None:
 
 def _rollout(args: argparse.Namespace) -> None:
     """Play one episode, and show it or write a video."""
-    info = isac_train.rollout(args.env, args.agent, args.scene, video=args.video, window=args.window, env_kwargs=_world(args))
+    info = isac_train.rollout(
+        args.env, args.agent, args.scene, video=args.video, window=args.window, env_kwargs=_world(args)
+    )
     rate, blocked, outage = (info[name].mean() for name in ("rate_mbps", "blocked", "outage"))
     wrote = f"; wrote {args.video}" if args.video else ""
     print(f"scene {args.scene}: {rate:.1f} Mbit/s, {blocked:.0%} of steps blocked, {outage:.0%} in outage{wrote}")

@@ -90,10 +90,15 @@ class Foreign:
         nominal = isac_gym.configure(env_id)
         wanted: dict[str, Any] = {"observations": list(nominal.observations)}
         if isinstance(space := getattr(model, "observation_space", None), Dict):
-            wanted = {"observations": list(space), "probes": sum(space["probe_sinr_db"].shape or ()) if "probe_sinr_db" in space.spaces else 0}
+            wanted = {
+                "observations": list(space),
+                "probes": sum(space["probe_sinr_db"].shape or ()) if "probe_sinr_db" in space.spaces else 0,
+            }
         self.env_kwargs = merge(wanted | getattr(model, "env_kwargs", {}), keywords)
         self.flat_sizes = None
-        if getattr(getattr(model, "action_space", None), "shape", None) == () and (nominal.has_mcs or wanted.get("probes")):
+        if getattr(getattr(model, "action_space", None), "shape", None) == () and (
+            nominal.has_mcs or wanted.get("probes")
+        ):
             self.flat_sizes = isac_agents.agent.world_of(env_id, self.env_kwargs).action_sizes
 
     def __getattr__(self, name: str) -> Any:

@@ -1,25 +1,12 @@
 """Set what `wm4isac` imagines beside what then happens."""
 
-import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib
 import numpy as np
 
 import isac_gym
-from isac_agents.learned.wm4isac import Imagined
 from isac_train.play import make_batch
-
-TRUTHS = ("truth_user", "truth_blocked")
-
-
-class Trial(NamedTuple):
-    """Arrays with the axes (batch, steps, ...), and what the agent believed of the last two frames that it saw."""
-
-    imagined: Imagined
-    heatmap: np.ndarray
-    user_m: np.ndarray
-    blocked: np.ndarray
 
 
 def imagined_beside_real(agent: Any, split: str, steps: int = 6) -> np.ndarray:

@@ -57,7 +57,9 @@ def train(
     """
     if agent not in RECIPES:
         raise unknown("learned agent", agent, RECIPES)
-    if (minutes is not None and (updates is not None or not 0 < minutes < 1e7)) or (updates is not None and updates < 1):
+    if (minutes is not None and (updates is not None or not 0 < minutes < 1e7)) or (
+        updates is not None and updates < 1
+    ):
         raise ValueError("give a positive budget, in minutes or in updates but not both")
     if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
         raise ValueError(f'device must be "cpu", or "cuda" with a GPU and a CUDA build of torch; got {device!r}')
@@ -184,7 +186,9 @@ class _Loop:
 
     def _save_progress(self) -> None:
         moments = self.trainer.optimizer.state_dict()["state"]
-        tensors = {f"optimizer/{index}/{key}": value for index, state in moments.items() for key, value in state.items()}
+        tensors = {
+            f"optimizer/{index}/{key}": value for index, state in moments.items() for key, value in state.items()
+        }
         self._save(RESUME_FILE, self.trainer.agent.network.state_dict() | tensors, {"done": json.dumps(self.done)})
 
     def _save(self, name: str, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:

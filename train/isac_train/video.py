@@ -16,13 +16,23 @@ SLOWEST_FPS = 3
 
 
 def rollout(
-    env_id: str, agent: Any, scene_id: int = 0, *, video: Path | None = None, window: bool = False, env_kwargs: Any = None
+    env_id: str,
+    agent: Any,
+    scene_id: int = 0,
+    *,
+    video: Path | None = None,
+    window: bool = False,
+    env_kwargs: Any = None,
 ) -> dict[str, np.ndarray]:
     """Play one scene, and return the `info` of steps 1 to T as arrays."""
     if video and (video.suffix.lower() not in WRITERS or window):
-        raise ValueError(f"a video must be a {' or '.join(WRITERS)} file, and cannot be shown in a window too; got {video}")
+        raise ValueError(
+            f"a video must be a {' or '.join(WRITERS)} file, and cannot be shown in a window too; got {video}"
+        )
     player = resolve(agent, env_id, env_kwargs or {})
-    env = make_batch(env_id, 1, player.env_kwargs | {"render_mode": "rgb_array" if video else "human" if window else None})
+    env = make_batch(
+        env_id, 1, player.env_kwargs | {"render_mode": "rgb_array" if video else "human" if window else None}
+    )
     infos, frames = [], []
     for step in play(env, player, checked_ids(scene_id, 1)):
         infos.append(step.info)
@@ -49,7 +59,9 @@ def _write_mp4(path: Path, frames: list[np.ndarray], fps: int) -> None:
         import imageio_ffmpeg
     except ImportError as error:
         raise ValueError('MP4 needs imageio-ffmpeg: install the extra "video", or write a GIF') from error
-    writer = imageio_ffmpeg.write_frames(str(path), frames[0].shape[1::-1], fps=fps, quality=8, output_params=["-f", "mp4"])
+    writer = imageio_ffmpeg.write_frames(
+        str(path), frames[0].shape[1::-1], fps=fps, quality=8, output_params=["-f", "mp4"]
+    )
     writer.send(None)
     for frame in frames:
         writer.send(frame)

@@ -8,7 +8,7 @@ from isac_agents.classical.kalman import Gradient, alive, begin, correct, varian
 from isac_agents.classical.object_tracks import BODY
 from isac_agents.peaks import PEAK
 from isac_gym.compute import Array, Row, columns, helper, serial_kernel
-from isac_gym.compute.maths import PI, Real, dirichlet, norm
+from isac_gym.compute.maths import PI, Real, norm
 from isac_gym.config import Config
 from isac_gym.radio.antenna import angle_bin
 from isac_gym.radio.paths import PER_SPHERE
@@ -25,7 +25,15 @@ def rig_of(config: Config[Any]) -> np.ndarray:
     """`user_amplitude` is that of the user's peak at 1 m, in the middle of the beam."""
     radio, radar = config.radio, config.radar
     gain = radio.antennas**2 * radio.subcarriers * 10 ** (radar.user_rcs_dbsm / 10) * PER_SPHERE
-    return np.array([radio.antennas, radar.symbols, radio.range_bin_m, config.doppler_bin_mps, radio.free_space_amplitude * gain**0.5])
+    return np.array(
+        [
+            radio.antennas,
+            radar.symbols,
+            radio.range_bin_m,
+            config.doppler_bin_mps,
+            radio.free_space_amplitude * gain**0.5,
+        ]
+    )
 
 
 @helper
@@ -59,7 +67,7 @@ def _surprise(measured: Real, predicted: Real, axis: int, rig: Array) -> Real:
 
 @helper
 def _noise_variance(peak: Row, axis: int, blur_bins: Real) -> Real:
-    """Interpolation cannot tell on which side of a bin's middle a weak peak lies, and neighbours share its Doppler row."""
+    """Doppler is the least sure, as all echoes at one range share a row."""
     floor = blur_bins * (4.0 if axis == PEAK.doppler_bin else 1.0)
     return (PEAK_NOISE_BINS / peak[PEAK.amplitude]) ** 2 + floor * floor
 
@@ -94,26 +102,48 @@ def _start(track: Row, peak: Row, beam: Real, rig: Array) -> None:
 
 
 @helper
+def _brightest_user(peak: Row, beam: Real, rig: Array) -> Real:
+    """The most that the user's echo could be in this peak's place."""
+    offset = np.abs(_ring(peak[PEAK.angle_bin] - beam, rig[RIG.antennas]))
+    return _user_amplitude(peak[PEAK.range_bin], rig) * min(1.0, 1.0 / (PI * offset + 1e-6))
+
+
+@helper
 def _find_user(user: Row, peaks: Row, beam: Real, blur_bins: Real, rig: Array) -> int:
-    """The peak that fits the track best, or for want of a track the farthest that is in the beam; -1 for none."""
+    """The peak that fits the track best, or -1."""
     chosen, least = -1, GATE
     for k in range(len(peaks)):
-        peak = peaks[k]
-        offset = np.abs(_ring(peak[PEAK.angle_bin] - beam, rig[RIG.antennas]))
-        most = _user_amplitude(peak[PEAK.range_bin], rig) * min(1.0, 1.0 / (PI * offset + 1e-6))
-        if peak[PEAK.amplitude] == 0.0 or peak[PEAK.amplitude] > 1.5 * most + 1.0:
+        peak, misfit = peaks[k], 0.0
+        if peak[PEAK.amplitude] == 0.0 or peak[PEAK.amplitude] > 1.5 * _brightest_user(peak, beam, rig) + 1.0:
             continue
-        misfit = 0.0
-        if alive(user):
-            for axis in range(PEAK.range_bin, len(peak)):
-                predicted, gradient = _predicted(user, axis, rig)
-                spread = variance(user, gradient) + _noise_variance(peak, axis, 2.0 * blur_bins)
-                misfit += min(_surprise(peak[axis], predicted, axis, rig) ** 2 / spread, 6.0 if axis == PEAK.doppler_bin else GATE)
-        else:
-            misfit = -peak[PEAK.range_bin] if offset < 3.0 and peak[PEAK.amplitude] > 0.4 * most else GATE
+        for axis in range(PEAK.range_bin, len(peak)):
+            predicted, gradient = _predicted(user, axis, rig)
+            spread = variance(user, gradient) + _noise_variance(peak, axis, 2.0 * blur_bins)
+            most = 6.0 if axis == PEAK.doppler_bin else GATE
+            misfit += min(_surprise(peak[axis], predicted, axis, rig) ** 2 / spread, most)
         if misfit < least:
             chosen, least = k, misfit
     return chosen
+
+
+@helper
+def _acquire(user: Row, peaks: Row, beam: Real, rig: Array) -> None:
+    """Start on the rearmost echo near the beam that is as bright as a user. Start again if one shows up behind the
+    track: it was following the blocker, which hid the user at first."""
+    chosen, rear_m = -1, 0.0
+    for k in range(len(peaks)):
+        peak, brightest = peaks[k], _brightest_user(peaks[k], beam, rig)
+        offset = np.abs(_ring(peak[PEAK.angle_bin] - beam, rig[RIG.antennas]))
+        if offset > 3.0 or not 0.4 * brightest < peak[PEAK.amplitude] < 1.5 * brightest + 1.0:
+            continue
+        y = _place(peak, beam, rig)[1] - 3.0 * offset
+        if alive(user):
+            behind = peak[PEAK.range_bin] > 1.15 * _predicted(user, PEAK.range_bin, rig)[0]
+            y = y if behind and peak[PEAK.amplitude] > 1.1 else 0.0
+        if y > rear_m:
+            chosen, rear_m = k, y
+    if chosen >= 0:
+        _start(user, peaks[chosen], beam, rig)
 
 
 @helper
@@ -124,9 +154,16 @@ def _crowded(tracks: Row, bodies: Row, rig: Array) -> bool:
     for k in range(1, len(tracks)):
         for end in range(-1, 2):
             reach_m = 0.5 * bodies[k, BODY.length_m] * end
-            px, py = tracks[k, 0, 0] + reach_m * bodies[k, BODY.heading_x], tracks[k, 0, 1] + reach_m * bodies[k, BODY.heading_y]
+            px, py = (
+                tracks[k, 0, 0] + reach_m * bodies[k, BODY.heading_x],
+                tracks[k, 0, 1] + reach_m * bodies[k, BODY.heading_y],
+            )
             pr = max(norm(px, py), 1.0)
-            if alive(tracks[k]) and np.abs(pr - r) < 1.3 * rig[RIG.range_bin_m] and np.abs(px / pr - x / r) * rig[RIG.antennas] < 3.0:
+            if (
+                alive(tracks[k])
+                and np.abs(pr - r) < 1.3 * rig[RIG.range_bin_m]
+                and np.abs(px / pr - x / r) * rig[RIG.antennas] < 3.0
+            ):
                 return True
     return False
 
@@ -137,19 +174,20 @@ def take_echoes(tracks: Row, bodies: Row, peaks: Row, beam: Row, blur_bins: floa
     user = tracks[0]
     if alone and bodies[0, BODY.unseen] > LOST_AFTER_STEPS:
         user[:] = 0.0
+    if alone:
+        _acquire(user, peaks, beam, rig)
+    if not alive(user):
+        return
     blur = blur_bins * (10.0 if not alone and _crowded(tracks, bodies, rig) else 1.0)
     found, expected = _find_user(user, peaks, beam, blur, rig), 0.0
-    if alive(user):
-        offset = _predicted(user, PEAK.angle_bin, rig)[0] - beam
-        main_lobe = dirichlet(np.float32(np.abs(offset) + 0.2), np.float32(rig[RIG.antennas])) if np.abs(offset) < 0.7 else 0.0
-        expected = main_lobe * _user_amplitude(_predicted(user, PEAK.range_bin, rig)[0], rig)
-    elif found >= 0:
-        _start(user, peaks[found], beam, rig)
+    offset = np.abs(_predicted(user, PEAK.angle_bin, rig)[0] - beam)
+    if offset < 0.7:
+        expected = np.sinc(offset + 0.2) * _user_amplitude(_predicted(user, PEAK.range_bin, rig)[0], rig)
     if found >= 0:
         bodies[0, BODY.unseen] = 0.0
         for axis in range(PEAK.range_bin, peaks.shape[1]):
             _take(user, peaks[found], axis, _noise_variance(peaks[found], axis, blur), rig)
-    if alone and alive(user) and len(tracks) > 1:
+    if alone and len(tracks) > 1:
         _follow_screen(tracks[1], bodies[1], user, peaks, found, beam, rig)
         if alive(tracks[1]) and (expected > CLEAR_AMPLITUDE or (found >= 0 and peaks[found, PEAK.amplitude] > 1.2)):
             _square_with_shadow(tracks[1], bodies[1], user, found < 0)
@@ -185,7 +223,9 @@ def _follow_screen(track: Row, body: Row, user: Row, peaks: Row, found: int, bea
     body[BODY.length_m], body[BODY.unseen] = 2.0 * half_m, 0.0
     peak[PEAK.angle_bin] += 0.5 * (low + high)
     _take(track, peak, PEAK.range_bin, _noise_variance(peak, PEAK.range_bin, 0.05), rig)
-    _take(track, peak, PEAK.angle_bin, _noise_variance(peak, PEAK.angle_bin, (0.3 + np.abs(half_m - seen_m)) / bin_m), rig)
+    _take(
+        track, peak, PEAK.angle_bin, _noise_variance(peak, PEAK.angle_bin, (0.3 + np.abs(half_m - seen_m)) / bin_m), rig
+    )
     _take(track, peak, PEAK.doppler_bin, _noise_variance(peak, PEAK.doppler_bin, 0.04), rig)
     r = max(norm(track[0, 0], track[0, 1]), 1.0)
     body[BODY.heading_x], body[BODY.heading_y] = track[0, 1] / r, -track[0, 0] / r

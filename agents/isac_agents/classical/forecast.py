@@ -27,7 +27,7 @@ RAY_STEP_CELLS = 0.5
 class Forecaster:
     """For batches of `batch` envs. With one particle, it is the tracks' mean."""
 
-    def __init__(self, config: Config[Any], batch: int, particles: int, candidates: int) -> None:
+    def __init__(self, config: Config[Any], batch: int, particles: int, candidates: int, spread: float) -> None:
         self.batch, self.particles, self.candidates = batch, particles, min(candidates, config.links)
         self.device, counts = Device(), config.scene.counts
         self.state = State(config, Scene.blank(batch * particles, 1, counts, np), self.device)
@@ -36,7 +36,7 @@ class Forecaster:
         self.paths = Paths(self.state)
         self.meter = Meter(self.state, self.candidates, min(TONES, config.radio.subcarriers))
         # Each axis of each track gets the same evenly spread quantiles, in an order of its own.
-        quantiles = scipy.special.ndtri((np.arange(particles) + 0.5) / particles).astype(np.float32)
+        quantiles = (spread * scipy.special.ndtri((np.arange(particles) + 0.5) / particles)).astype(np.float32)
         self.draws = np.random.default_rng(0).permuted(np.tile(quantiles, (1 + counts.vehicles, 2, 1)), axis=-1)
 
     def by_env(self, array: np.ndarray) -> np.ndarray:
@@ -83,7 +83,10 @@ class Forecaster:
 @helper
 def _indoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> bool:
     last = real(len(buildings)) - 1.001
-    column, row = min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last), min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last)
+    column, row = (
+        min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last),
+        min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last),
+    )
     c, r = int(column), int(row)
     right, down = column - real(c), row - real(r)
     upper = (1.0 - right) * real(buildings[r, c]) + right * real(buildings[r, c + 1])
@@ -158,4 +161,6 @@ def _add_power(power: Row, paths: Row, radio: Array) -> None:
                 weight = paths[s, m, PATH.amplitude, p] ** 2 / real(len(paths) if p == 0 else min(len(paths), 4))
                 nearest = int(nearest_beam(codebook, cos, sin))
                 for beam in range(nearest - 1, nearest + 2):
-                    power[m * beams + beam % beams] += weight * beam_amplitude(codebook, real(beam % beams), cos, sin) ** 2
+                    power[m * beams + beam % beams] += (
+                        weight * beam_amplitude(codebook, real(beam % beams), cos, sin) ** 2
+                    )

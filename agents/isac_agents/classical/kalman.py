@@ -51,7 +51,12 @@ def _times(track: Row, k: int, h: Gradient) -> Real:
 @helper
 def variance(track: Row, h: Gradient) -> Real:
     """Of the track's prediction of a measurement."""
-    return h[0] * _times(track, 0, h) + h[1] * _times(track, 1, h) + h[2] * _times(track, 2, h) + h[3] * _times(track, 3, h)
+    return (
+        h[0] * _times(track, 0, h)
+        + h[1] * _times(track, 1, h)
+        + h[2] * _times(track, 2, h)
+        + h[3] * _times(track, 3, h)
+    )
 
 
 @helper

@@ -8,7 +8,7 @@ from isac_agents.agent import Observation
 from isac_agents.classical.model_based import ModelBased
 from isac_gym import HIGHWAY, ROADSIDE, URBAN
 
-PROBES = {HIGHWAY: 8, ROADSIDE: 8, URBAN: 2}  # tuned on validation scenes
+PROBES = {HIGHWAY: 6, ROADSIDE: 4, URBAN: 3}  # tuned on validation scenes
 
 
 class MapProbing(ModelBased):

@@ -14,9 +14,9 @@ from isac_gym.compute import Device
 
 # Tuned on validation scenes.
 MOTIONS: dict[str, dict[str, Any]] = {
-    HIGHWAY: {"along_mps2": 2.5, "across_mps2": 1.5},
+    HIGHWAY: {"along_mps2": 3.0, "across_mps2": 1.5},
     ROADSIDE: {"along_mps2": 2.5, "across_mps2": 0.3},
-    URBAN: {"along_mps2": 0.5, "across_mps2": 0.5, "forget_after_s": 2.5},
+    URBAN: {"along_mps2": 0.15, "across_mps2": 0.15, "forget_after_s": 2.5},
 }
 OBJECTS_CUE = 2
 STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
@@ -24,7 +24,7 @@ STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
 
 class ModelBased(Agent):
     Options = Motion
-    particles, candidates = 1, 8
+    particles, candidates, spread = 1, 8, 1.0
     sees_vehicles = True
 
     def defaults(self) -> dict[str, Any]:
@@ -49,13 +49,16 @@ class ModelBased(Agent):
         batch, stations = len(tracks), STATION_AT_ORIGIN.repeat(len(tracks), 0)
         if "objects" in obs:
             objects, cue = self.read(obs, "objects"), obs["quality"][:, OBJECTS_CUE].copy()
-            stations, blockers = objects["stations"], objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)]
+            stations, blockers = (
+                objects["stations"],
+                objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)],
+            )
             self.device.run(batch, take_objects, *memory, objects["user"], blockers.copy(), cue, self._sensors)
         self.refine(obs, tracks, bodies)
         self.device.run(batch, coast_tracks, tracks, bodies, self.config.scene.step_s, self._motion)
 
         if self._forecaster is None or self._forecaster.batch != batch:
-            self._forecaster = Forecaster(self.config, batch, self.particles, self.candidates)
+            self._forecaster = Forecaster(self.config, batch, self.particles, self.candidates, self.spread)
         scatterers = None
         if "scatterers" in obs:
             scatterers = scatterer_table(obs["scatterers"], self.config.scene.scatterer_height_m)

@@ -11,7 +11,7 @@ from isac_agents.classical.object_tracks import Motion
 from isac_gym import HIGHWAY, ROADSIDE, URBAN
 from isac_gym.settings import Decibels
 
-BACKOFF_DB = {HIGHWAY: 1.5, ROADSIDE: 0.0, URBAN: 1.0}  # tuned on validation scenes
+BACKOFF_DB = {HIGHWAY: 0.5, ROADSIDE: 0.0, URBAN: 0.0}  # tuned on validation scenes
 
 
 class Options(Motion):

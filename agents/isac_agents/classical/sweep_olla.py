@@ -16,19 +16,19 @@ from isac_gym.settings import Decibels, NonNegative, Settings
 NEVER = 1000.0  # the age of a link that has not been measured
 # Tuned on validation scenes.
 TUNED: dict[str, dict[str, Any]] = {
-    HIGHWAY: {"probes": 16, "neighbours": 6},
-    ROADSIDE: {"probes": 16, "neighbours": 6},
-    URBAN: {"probes": 4, "neighbours": 2},
+    HIGHWAY: {"probes": 8, "neighbours": 4, "ageing_db": 1},
+    ROADSIDE: {"probes": 16, "neighbours": 6, "ageing_db": 3},
+    URBAN: {"probes": 8, "neighbours": 4, "ageing_db": 8},
 }
 
 
 class Options(Settings):
     neighbours: int = Field(2, ge=0)  # probes kept beside the serving beam; the rest go to the stalest links
     ageing_db: NonNegative = 0.3  # how much less a measurement is trusted with each step
-    block_error_target: float = Field(0.3, gt=0, lt=1)
-    step_db: NonNegative = 0.5  # added to the margin at each failed block
-    margin_db: Decibels = 1.0  # at the start
-    failure_db: Decibels = -5.0  # below this the beam has failed, and every probe searches
+    block_error_target: float = Field(0.35, gt=0, lt=1)
+    step_db: NonNegative = 0.1  # added to the margin at each failed block
+    margin_db: Decibels = 2.0  # at the start
+    failure_db: Decibels = 3.0  # below this the beam has failed, and every probe searches
 
 
 class SweepOlla(Agent):

@@ -5,24 +5,32 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from isac_agents.adaptation import TargetOutage, by_expected_rate, by_sinr, by_target_outage, pick
+from isac_agents.adaptation import TargetOutage, by_expected_rate, by_sinr, by_target_outage, pick, sub_gaussian_std
 from isac_agents.agent import Observation
 from isac_agents.classical.echo_tracks import rig_of, take_echoes
 from isac_agents.classical.model_based import ModelBased
 from isac_agents.classical.object_tracks import Motion
 from isac_agents.peaks import PeakFinder
 from isac_gym import HIGHWAY, ROADSIDE, URBAN
-from isac_gym.settings import Decibels, Positive
+from isac_gym.sensors.objects import BLOCKER
+from isac_gym.settings import Decibels, Positive, Probability
 
 PEAKS = 8
+UNLISTED_TRAVEL_M = 12.0  # how much nearer an unlisted vehicle's end may be by the next step
 # Tuned on validation scenes.
-TUNED: dict[str, dict[str, Any]] = {HIGHWAY: {}, ROADSIDE: {}, URBAN: {"particles": 32}}
+TUNED: dict[str, dict[str, Any]] = {
+    HIGHWAY: {"caution": 1.4},
+    ROADSIDE: {},
+    URBAN: {"particles": 32, "caution": 2.0, "unlisted_per_m": 0.0025},
+}
 
 
 class Options(Motion):
     particles: int = Field(16, ge=1, le=1024)
     blur_bins: Positive = 0.03  # the error of a peak, however strong
     model_error_db: Positive = 0.3  # the error of a particle's SINR
+    caution: Positive = 1.0  # under `target_outage`, how much wider than the tracks the particles spread
+    unlisted_per_m: Probability = 0.0  # the chance that a metre of path beyond the object list's reach is blocked
     target_outage: TargetOutage = None
     backoff_db: Decibels | None = None  # a fixed margin below the mean forecast, in place of either rule
 
@@ -47,26 +55,47 @@ class Tracker(ModelBased):
         if not self.config.has_mcs and (options.target_outage or options.backoff_db is not None):
             raise ValueError("target_outage and backoff_db need a world with an MCS")
         self.particles, self.finder, self.rig = options.particles, PeakFinder(self.config, PEAKS), rig_of(self.config)
+        self.spread = options.caution if options.target_outage else 1.0
         super().prepare()
 
     def refine(self, obs: Observation, tracks: np.ndarray, bodies: np.ndarray) -> None:
         if "heatmap" in obs:
             peaks, beam, alone = self.finder(obs["heatmap"]), self.last_link(obs).astype(float), "objects" not in obs
-            self.device.run(len(peaks), take_echoes, tracks, bodies, peaks, beam, self.options.blur_bins, alone, self.rig)
+            self.device.run(
+                len(peaks), take_echoes, tracks, bodies, peaks, beam, self.options.blur_bins, alone, self.rig
+            )
 
     def decide(self, obs: Observation, tracks: np.ndarray, links: np.ndarray, sinr_db: np.ndarray) -> np.ndarray:
         options, mcs = self.options, np.zeros(len(links), np.int64)
+        if options.unlisted_per_m and "objects" in obs:
+            sinr_db = self._with_unlisted(obs, links, sinr_db)
         if not self.config.has_mcs:
             best = np.log1p(10 ** (sinr_db / 10)).mean(-1).argmax(1)
         elif options.backoff_db is not None:
             best, mcs = by_sinr(sinr_db.mean(-1) - options.backoff_db, self.thresholds_db)
-        elif options.target_outage:
-            std_db = np.hypot(sinr_db.std(-1), options.model_error_db)
-            best, mcs = by_target_outage(sinr_db.mean(-1), std_db, options.target_outage, self.thresholds_db)
         else:
-            margin = (sinr_db[..., None] - self.thresholds_db) * np.float32(1.7 / options.model_error_db)
-            best, mcs = by_expected_rate(0.5 + 0.5 * np.tanh(margin / 2).mean(-2), self.config.rate.efficiencies)
+            margin = (sinr_db[..., None] - self.thresholds_db) * np.float32(0.85 / options.model_error_db)
+            success = 0.5 + 0.5 * np.tanh(margin).mean(-2)  # a logistic curve with the model error's spread
+            if options.target_outage:
+                moments = sinr_db.mean(-1), np.hypot(sub_gaussian_std(sinr_db), options.model_error_db)
+                best, mcs = by_target_outage(*moments, success, options.target_outage, self.thresholds_db)
+            else:
+                best, mcs = by_expected_rate(success, self.config.rate.efficiencies)
         link = pick(links, best)
         if "heatmap" in obs:  # until the user's echo is found, stay on the beam of initial access
             link = np.where(tracks[:, 0, 1, 0] > 0, link, self.last_link(obs))
         return self.action(link, mcs)
+
+    def _with_unlisted(self, obs: Observation, links: np.ndarray, sinr_db: np.ndarray) -> np.ndarray:
+        """A full list may leave out vehicles farther than its last. Let one block a fitting share of the particles."""
+        objects = self.read(obs, "objects")
+        last, user_m = objects["blockers"][:, -1:], objects["user"][:, None, :2]
+        reach_m = np.where(last[..., BLOCKER.valid] > 0, np.linalg.norm(last[..., :2] - user_m, axis=-1), np.inf)
+        range_m = np.linalg.norm(objects["stations"][..., :2] - user_m, axis=-1)
+        chance = self.options.unlisted_per_m * (
+            range_m + UNLISTED_TRAVEL_M - reach_m.min(1, keepdims=True, initial=np.inf)
+        )
+        chance = np.take_along_axis(chance, links // self.config.radio.beams, 1)
+        struck = np.arange(self.particles) + 0.5 < chance[..., None] * self.particles
+        shadowed_db = sinr_db.max(-1, keepdims=True) - np.float32(self.config.blockage.vehicle_loss_db)
+        return np.where(struck, np.minimum(sinr_db, shadowed_db), sinr_db)

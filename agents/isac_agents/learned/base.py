@@ -43,7 +43,9 @@ class LearnedAgent(Agent):
         shipped = shipped_runs(self.name)
         if env_id not in shipped:
             where = f"ships weights for {', '.join(shipped)} only" if shipped else "ships no weights"
-            raise ValueError(f"{self.name} {where}: run `isac-gym train {self.name} --env {env_id}` and load its folder")
+            raise ValueError(
+                f"{self.name} {where}: run `isac-gym train {self.name} --env {env_id}` and load its folder"
+            )
         return shipped[env_id]
 
     @abstractmethod

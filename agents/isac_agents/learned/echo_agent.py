@@ -35,7 +35,11 @@ class EchoAgent(LearnedAgent):
 
     def fit(self) -> dict[str, Any]:
         radio, radar = self.config.radio, self.config.radar
-        shapes = {"radio.antennas": radio.antennas, "radar.symbols": radar.symbols, "radar.range_bins": radar.range_bins}
+        shapes = {
+            "radio.antennas": radio.antennas,
+            "radar.symbols": radar.symbols,
+            "radar.range_bins": radar.range_bins,
+        }
         return shapes | {"rate.model": self.config.rate.model}
 
     def blank_memory(self, batch: int) -> Memory:

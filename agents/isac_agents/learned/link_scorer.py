@@ -35,7 +35,9 @@ class LinkScorer(BaseFeaturesExtractor):
         self.link = nn.Linear(4 + 2 * self.reports + 5 * self.echoes, width)
         self.mix = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
         self.score = nn.Linear(width, 1)
-        self.summarise = nn.Sequential(nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, self.mcs_count + width))
+        self.summarise = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, self.mcs_count + width)
+        )
 
     def _read(self, obs: dict[str, Tensor], name: str, part: str) -> Tensor:
         where = self.parts[name][part]
@@ -46,7 +48,9 @@ class LinkScorer(BaseFeaturesExtractor):
         x, y = (point_m[:, None] - stations[..., :2]).unbind(-1)
         forward, right = relative_to(stations[..., MAST.facing_x], stations[..., MAST.facing_y], x, y)
         range_m, beams = x.hypot(y).clamp(min=1), self.radio.beams
-        beam = right.atan2(forward) * (beams / (2 * math.pi)) if self.radio.sectored else angle_bin(right / range_m, beams)
+        beam = (
+            right.atan2(forward) * (beams / (2 * math.pi)) if self.radio.sectored else angle_bin(right / range_m, beams)
+        )
         return beam, range_m
 
     def _offsets(self, beam: Tensor) -> Tensor:
@@ -125,7 +129,9 @@ class LinkScorer(BaseFeaturesExtractor):
 
         place = next_m / self.config.sensors.position_scale_m
         speed = user[:, 2:4].norm(dim=-1, keepdim=True) / self.config.sensors.velocity_scale_mps
-        shared = torch.cat([obs["quality"][:, 1:], place.abs(), place.abs().amax(-1, keepdim=True), speed, place[:, 1:]], -1)
+        shared = torch.cat(
+            [obs["quality"][:, 1:], place.abs(), place.abs().amax(-1, keepdim=True), speed, place[:, 1:]], -1
+        )
         shadows = self._shadows(stations, self._read(obs, "objects", "blockers"), next_m, range_m)
         context = torch.cat([torch.stack(per_station, -1), shadows, shared[:, None].expand(*beam.shape, -1)], -1)
         hidden = self.mix(self.link(torch.stack(per_link, -1)) + self.station(context)[:, :, None])

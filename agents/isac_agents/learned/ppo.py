@@ -26,7 +26,11 @@ class Ppo(LearnedAgent):
     def needs(self) -> tuple[str, ...]:
         counts = self.config.scene.counts
         echoes = counts.stations == 1 and not self.config.radio.sectored
-        return ("heatmap", "scatterers") * echoes + ("geometry",) * (counts.walls > 0) + ("objects", "link_history", "quality")
+        return (
+            ("heatmap", "scatterers") * echoes
+            + ("geometry",) * (counts.walls > 0)
+            + ("objects", "link_history", "quality")
+        )
 
     def fit(self) -> dict[str, Any]:
         config = self.config

@@ -48,11 +48,11 @@ class Wm4Isac(EchoAgent):
             array = values[:, 0].cpu().numpy()
             return pick(array, beam)[:, None] if self.options.controller == "events" else array
 
+        success = allowed(scores.sinr.above(self.tensor(self.thresholds_db)))
         if self.options.target_outage:
             mean_db, std_db = map(allowed, scores.sinr.moments())
-            best, mcs = by_target_outage(mean_db, std_db, self.options.target_outage, self.thresholds_db)
+            best, mcs = by_target_outage(mean_db, std_db, success, self.options.target_outage, self.thresholds_db)
         else:
-            success = allowed(scores.sinr.above(self.tensor(self.thresholds_db)))
             best, mcs = by_expected_rate(success, self.config.rate.efficiencies)
         return self.action(beam if self.options.controller == "events" else best, mcs)
 

@@ -31,7 +31,9 @@ def recorded_world(
     probing = {"probes": configs[0].probes, "probe_mode": configs[0].probe_mode} if configs[0].probes else {}
     config = world_of(env_id, env_kwargs | probing)
     if any(other.override({"observations": config.observations}) != config for other in configs):
-        raise ValueError("the behaviours of a dataset must share one world and one action space: give all the same probes")
+        raise ValueError(
+            "the behaviours of a dataset must share one world and one action space: give all the same probes"
+        )
     if observations is None:
         labels = (*LABELS, *["truth_sinr_db"] * config.has_mcs)
         observations = config.observations + (() if "observations" in env_kwargs else labels)

@@ -58,8 +58,12 @@ def collect(
     if not all(isinstance(agent, str | Path) for agent in agents):
         raise ValueError('collect takes agents by name, run folder or import path ("module:name"), not as objects')
     counts = {"train": scenes, "validation": validation_scenes, "test": test_scenes}
-    if not all(isinstance(n, int | np.integer) and n >= 0 for n in (*counts.values(), seed)) or not any(counts.values()):
-        raise ValueError(f"scenes and seed must be whole numbers of at least 0, with some scenes; got {counts} and {seed}")
+    if not all(isinstance(n, int | np.integer) and n >= 0 for n in (*counts.values(), seed)) or not any(
+        counts.values()
+    ):
+        raise ValueError(
+            f"scenes and seed must be whole numbers of at least 0, with some scenes; got {counts} and {seed}"
+        )
     if workers is not None and (workers < 1 or ray_address):
         raise ValueError("workers must be at least 1, and cannot be combined with a Ray cluster")
     world = plain(recorded_world(env_id, agents, observations, env_kwargs or {}))
@@ -89,7 +93,10 @@ def collect(
     needed = scene_bytes * sum(row["scenes"] for row in missing)
     if progress:
         episodes = sum(row["episodes"] for row in missing)
-        print(f"{episodes:,} episodes to write, in {len(missing)} of {len(rows)} shards: about {needed / 1e9:.3g} GB", file=sys.stderr)
+        print(
+            f"{episodes:,} episodes to write, in {len(missing)} of {len(rows)} shards: about {needed / 1e9:.3g} GB",
+            file=sys.stderr,
+        )
     if SIZE_MARGIN * needed > shutil.disk_usage(_existing(folder)).free:
         raise _no_room(folder, needed)
 
@@ -99,7 +106,9 @@ def collect(
 
     claim_folder(folder, MANIFEST_FILE, "a dataset")
     save()
-    finished = _on_ray(ray_address, folder, settings, missing) if ray_address else _here(workers, folder, settings, missing)
+    finished = (
+        _on_ray(ray_address, folder, settings, missing) if ray_address else _here(workers, folder, settings, missing)
+    )
     for row in tqdm(finished, total=len(rows), initial=len(done), unit="shard", disable=None if progress else True):
         done[row["file"]] = row
         save()
@@ -113,7 +122,9 @@ def _existing(folder: Path) -> Path:
 
 def _no_room(folder: Path, needed: float) -> ValueError:
     free = shutil.disk_usage(_existing(folder)).free
-    return ValueError(f"the dataset needs about {needed / 1e9:,.1f} GB, and the disk of {folder} has {free / 1e9:,.1f} GB free")
+    return ValueError(
+        f"the dataset needs about {needed / 1e9:,.1f} GB, and the disk of {folder} has {free / 1e9:,.1f} GB free"
+    )
 
 
 def _sample_sizes(settings: dict[str, Any]) -> tuple[int, float]:
@@ -180,7 +191,9 @@ def _on_ray(address: str, folder: Path, settings: dict[str, Any], rows: list[Row
             (ready,), pending = ray.wait(pending)
             row = ray.get(ready)
             if not (folder / row["file"]).exists():
-                raise ValueError(f"a worker wrote {row['file']} where this machine cannot see it: {folder} must be shared")
+                raise ValueError(
+                    f"a worker wrote {row['file']} where this machine cannot see it: {folder} must be shared"
+                )
             yield row
     finally:
         if ours:

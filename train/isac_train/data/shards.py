@@ -33,7 +33,9 @@ def write_shard(path: Path, count: int, batches: Iterable[Arrays]) -> None:
                     per_episode.setdefault(name, []).append(array)  # type: ignore[var-annotated]
                     continue
                 shape = array.shape[1:]
-                stored = file.require_dataset(name, (count, *shape), array.dtype, chunks=(1, *shape), compression="gzip")
+                stored = file.require_dataset(
+                    name, (count, *shape), array.dtype, chunks=(1, *shape), compression="gzip"
+                )
                 for row, episode in enumerate(array, start):
                     stored.id.write_direct_chunk((row, *[0] * len(shape)), compress(episode))
             start += len(batch["scene_id"])

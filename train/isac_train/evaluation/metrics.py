@@ -46,7 +46,9 @@ def resampled_sums(columns: np.ndarray) -> np.ndarray:
 def _weights(scenes: int) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(0)
     for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
-        yield np.array([np.bincount(rng.integers(scenes, size=scenes), minlength=scenes) for _ in range(RESAMPLES_AT_ONCE)])
+        yield np.array(
+            [np.bincount(rng.integers(scenes, size=scenes), minlength=scenes) for _ in range(RESAMPLES_AT_ONCE)]
+        )
 
 
 def estimate(values: np.ndarray) -> Estimate:

@@ -11,7 +11,13 @@ from matplotlib.figure import Figure
 
 from isac_train.evaluation.run import CDF_LEVELS
 
-STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}
+STYLE: Any = {
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+}
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from tqdm import tqdm
 import isac_gym
 from isac_agents.agent import world_of
 from isac_gym.settings import merge, plain
+from isac_train.entrants import label_of, resolve
 from isac_train.evaluation.metrics import paired_difference, summarise
 from isac_train.evaluation.sweeps import Point, sweep_points
 from isac_train.evaluation.tally import Tally, tally
-from isac_train.entrants import label_of, resolve
 
 Report = dict[str, Any]
 Entrants = Sequence[Any] | Mapping[str, Any]
@@ -56,12 +56,16 @@ def sweep(
     The world changes while agents keep their nominal settings. If the setting is `probes` or an agent's option, the
     agents that have it change instead.
     """
-    prepared = [(point, _prepare(env_id, agents, env_kwargs or {}, point)) for point in sweep_points(env_id, setting, values)]
+    prepared = [
+        (point, _prepare(env_id, agents, env_kwargs or {}, point)) for point in sweep_points(env_id, setting, values)
+    ]
     points = [{"value": plain(p.value), **_run(env_id, entries, episodes, split, progress)} for p, entries in prepared]
     return {"env_id": env_id, "sweep": setting, "points": points}
 
 
-def _prepare(env_id: str, agents: Entrants, keywords: dict[str, Any], point: Point) -> dict[str, tuple[Any, dict[str, Any]]]:
+def _prepare(
+    env_id: str, agents: Entrants, keywords: dict[str, Any], point: Point
+) -> dict[str, tuple[Any, dict[str, Any]]]:
     """Each agent, and the keywords of the world that it will meet. Mistakes show here, before anything is played."""
     if isinstance(agents, str) or not agents:
         raise ValueError("agents must be a list with at least one agent")
@@ -81,13 +85,17 @@ def _prepare(env_id: str, agents: Entrants, keywords: dict[str, Any], point: Poi
     return entries
 
 
-def _run(env_id: str, entries: dict[str, tuple[Any, dict[str, Any]]], episodes: int, split: str, progress: bool) -> Report:
+def _run(
+    env_id: str, entries: dict[str, tuple[Any, dict[str, Any]]], episodes: int, split: str, progress: bool
+) -> Report:
     scene_ids, played = isac_gym.split_ids(split, episodes), {}
     with tqdm(total=episodes * len(entries), unit="episode", leave=False, disable=None if progress else True) as bar:
         for label, (agent, env_kwargs) in entries.items():
             bar.set_description_str(label)
             played[label] = tally(agent, env_id, env_kwargs, scene_ids, bar.update)
-    pairs = [(a, b) for a, b in itertools.combinations(played, 2) if played[a].rate_mbps.shape == played[b].rate_mbps.shape]
+    pairs = [
+        (a, b) for a, b in itertools.combinations(played, 2) if played[a].rate_mbps.shape == played[b].rate_mbps.shape
+    ]
     return {
         "env_id": env_id,
         "version": version("isac-gym"),

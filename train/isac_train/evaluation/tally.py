@@ -33,7 +33,9 @@ class _Timed:
         return result
 
 
-def tally(agent: Any, env_id: str, env_kwargs: dict[str, Any], scene_ids: np.ndarray, advance: Callable[[int], Any]) -> Tally:
+def tally(
+    agent: Any, env_id: str, env_kwargs: dict[str, Any], scene_ids: np.ndarray, advance: Callable[[int], Any]
+) -> Tally:
     labels = ("truth_sinr_db", *["truth_radio_map"] * getattr(agent, "forecasts_map", False))
     timed, totals, rates, layouts = _Timed(agent), defaultdict(list), [], []
     env = None

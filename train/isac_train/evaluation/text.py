@@ -12,7 +12,10 @@ HEADLINES = {
     "outage": "outage %",
     "share_of_oracle": "% of oracle",
 }
-MARKS = {"selects_probe": ("†", "sends on the best link that it probes in the same slot"), "reference": ("‡", "sees the truth; not ranked")}
+MARKS = {
+    "selects_probe": ("†", "sends on the best link that it probes in the same slot"),
+    "reference": ("‡", "sees the truth; not ranked"),
+}
 
 
 def cell(estimate: Estimate | None, metric: str, interval: bool = True) -> str:
@@ -26,8 +29,12 @@ def cell(estimate: Estimate | None, metric: str, interval: bool = True) -> str:
 
 def ranked(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The agents by mean rate with the references last, under labels that carry their marks."""
-    order = sorted(report["agents"].items(), key=lambda item: (item[1]["reference"], -item[1]["metrics"]["rate_mbps"]["value"]))
-    return {label + "".join(f" {mark}" for key, (mark, _) in MARKS.items() if agent[key]): agent for label, agent in order}
+    order = sorted(
+        report["agents"].items(), key=lambda item: (item[1]["reference"], -item[1]["metrics"]["rate_mbps"]["value"])
+    )
+    return {
+        label + "".join(f" {mark}" for key, (mark, _) in MARKS.items() if agent[key]): agent for label, agent in order
+    }
 
 
 def _notes(report: dict[str, Any]) -> list[str]:
@@ -50,7 +57,10 @@ def format_report(report: dict[str, Any], details: bool = False) -> str:
         rows += [[name, *(f"{a[name]:,.0f}" for a in agents.values())] for name in ("parameters", "predict_us")]
         parts.append(table(["shares in %", *agents], rows))
         if subsets := next(iter(agents.values()))["subsets"]:
-            rows = [[label, *(cell(a["subsets"].get(s, {}).get("rate_mbps"), "rate_mbps") for s in subsets)] for label, a in agents.items()]
+            rows = [
+                [label, *(cell(a["subsets"].get(s, {}).get("rate_mbps"), "rate_mbps") for s in subsets)]
+                for label, a in agents.items()
+            ]
             parts.append(table(["mean Mbit/s", *(f"{name} ({s['episodes']})" for name, s in subsets.items())], rows))
         first = next(iter(report["agents"]))
         if differences := [d for d in report["differences"] if d["minus"] == first]:

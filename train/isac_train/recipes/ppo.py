@@ -89,7 +89,9 @@ class PpoRecipe(Recipe):
         surprise = -((2 * shannon).softmax(-1) * link.logits).sum(-1).mean()
         entropy = sum(part.entropy().mean() for part in mcs)
         easing = 0.03 + 0.5 * (1 - progress) ** 2  # likelihood and entropy keep the early search broad
-        self.descend(easing * (surprise - 0.5 * entropy) - expected, self.settings.imitation_learning_rate * one_cycle(progress))
+        self.descend(
+            easing * (surprise - 0.5 * entropy) - expected, self.settings.imitation_learning_rate * one_cycle(progress)
+        )
         return {"expected_efficiency": expected.item(), "link_cross_entropy": surprise.item()}
 
     def _labelled(self) -> dict[str, np.ndarray]:

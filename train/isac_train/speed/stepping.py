@@ -79,7 +79,7 @@ def time_envs(budget_s: float, device: str) -> str:
     subprocess.run([sys.executable, "-c", program], check=True)
     return "\n\n".join(
         [
-            f"The literal cube takes {1e3 * cube_s:.1f} ms a step on one thread. Per step, and as multiples of its speed:",
+            f"The literal cube takes {1e3 * cube_s:.1f} ms a step on one thread. Multiples are of its speed.",
             table(["world", "gym.make", f"{BATCH} envs, 1 thread", most, "over 1 thread"], rows),
             f"A new Python process reaches its first step in {time.perf_counter() - began:.1f} s.",
         ]

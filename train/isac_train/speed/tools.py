@@ -98,6 +98,9 @@ def time_datasets(budget_s: float, device: str) -> str:
         ["on the disk, KB a step", f"{step_bytes / 1e3:.2f}"],
         ["most GB resident, in each half of the run", halves],
         ["read in random order by two workers, steps/s", f"{steps / reading_s:,.0f}"],
-        [f"extrapolated to {PAPER_STEPS:,} steps", f"{PAPER_STEPS / steps * writing_s / 60:.1f} min, {PAPER_STEPS * step_bytes / 1e9:.0f} GB"],
+        [
+            f"extrapolated to {PAPER_STEPS:,} steps",
+            f"{PAPER_STEPS / steps * writing_s / 60:.1f} min, {PAPER_STEPS * step_bytes / 1e9:.0f} GB",
+        ],
     ]
     return table([f"a Roadside dataset of {steps:,} steps", ""], rows)

@@ -27,8 +27,12 @@ def literal_cube_seconds(budget_s: float) -> float:
     signal, samples = np.empty(shape, np.complex64), np.empty(shape, np.complex64)
 
     def heatmaps() -> tuple[np.ndarray, np.ndarray]:
-        steering, delay, doppler = (np.exp(2j * np.pi * np.outer(rng.random(POINTS), range(n))).astype("c8") for n in shape)
-        np.matmul(steering.T, np.einsum("pi,pl->pil", delay, doppler).reshape(POINTS, -1), out=signal.reshape(ANTENNAS, -1))
+        steering, delay, doppler = (
+            np.exp(2j * np.pi * np.outer(rng.random(POINTS), range(n))).astype("c8") for n in shape
+        )
+        np.matmul(
+            steering.T, np.einsum("pi,pl->pil", delay, doppler).reshape(POINTS, -1), out=signal.reshape(ANTENNAS, -1)
+        )
         rng.standard_normal(dtype=np.float32, out=samples.view(np.float32))
         by_range = scipy.fft.fft(np.add(samples, signal, out=samples), axis=1, overwrite_x=True)
         np.copyto(signal, by_range)

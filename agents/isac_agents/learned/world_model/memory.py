@@ -72,7 +72,9 @@ class Memory(nn.Module):
         against_prior = torch.cat([(2 * surprise).tanh(), (surprise / 3).tanh(), close, close**0.125], -1)
         faster = echoes[..., 2:] - (heading * velocity[..., None, :]).sum(-1, keepdim=True)
         moved = heading * echoes[..., 1:2] - (self._direction(expected) * expected[..., 1:])[..., None, :]
-        against_prior = torch.cat([against_prior, faster.tanh(), (faster * heading[..., :1]).tanh(), (3 * moved).tanh()], -1)
+        against_prior = torch.cat(
+            [against_prior, faster.tanh(), (faster * heading[..., :1]).tanh(), (3 * moved).tanh()], -1
+        )
         embedded = self.embed(torch.cat([tokens, 2 * against_prior * (presence * known)[..., None]], -1))
         absent = torch.log(presence + 1e-4)
         attention = (self.attend(embedded) + absent[..., None]).softmax(-2)
@@ -85,14 +87,18 @@ class Memory(nn.Module):
             3 * reach * (1.001 - sin.square()).relu().sqrt() - 1.5, (reach.relu() + 0.05).log(),
             prior[..., PRIOR.log_spread], velocity[..., 0] / 2, 4 * velocity[..., 1], known[..., 0],
         ]  # fmt: skip
-        frame = self.frame(torch.cat([pooled, embedded.amax(-2), torch.stack(context, -1), waves(angle, self.beams)], -1))
+        frame = self.frame(
+            torch.cat([pooled, embedded.amax(-2), torch.stack(context, -1), waves(angle, self.beams)], -1)
+        )
         remembered, state = self.lstm(frame, state)
         summary = self.summarise(torch.cat([remembered, frame], -1))
 
         # The user is some way from the prior toward one of the echoes, or at the prior, or near the beam; and moves on.
         by_echo = self.from_echo((self.key(embedded) + self.query(summary)[..., None, :]).relu_())
         coasting, by_beam, push = self.from_memory(summary).split(5, -1)
-        velocity = velocity + push[..., :2] * (push[..., 2:].clamp(max=2).exp() + 2 * (1 - known)) * push.new_tensor([0.3, 0.05])
+        velocity = velocity + push[..., :2] * (push[..., 2:].clamp(max=2).exp() + 2 * (1 - known)) * push.new_tensor(
+            [0.3, 0.05]
+        )
         trust = 1 - known[..., None] * (by_echo[..., 5:] - 2).sigmoid()
         afresh = torch.stack([beam + 2 * by_beam[..., 1], BINS_PER_UNIT * (1.5 + by_beam[..., 2])], -1)
         places = [expected[..., None, :] + trust * surprise + by_echo[..., 1:3] / 4]
@@ -135,7 +141,12 @@ class Dynamics(nn.Module):
 
     def forward(self, summary: Tensor, user_bins: Tensor, next_beam: Tensor, guesses: Tensor) -> Mixture:
         offset = user_bins[..., 0] - next_beam
-        aim = [offset.tanh(), (offset / 4).tanh(), torch.sinc(offset).square(), user_bins[..., 1].clamp(min=1).log() - 3]
+        aim = [
+            offset.tanh(),
+            (offset / 4).tanh(),
+            torch.sinc(offset).square(),
+            user_bins[..., 1].clamp(min=1).log() - 3,
+        ]
         out = self.layers(torch.cat([summary, torch.stack(aim, -1), waves(next_beam, self.beams)], -1))
         out = out.unflatten(-1, (self.mixtures, -1))
         shift, log_std = out[..., 1:].chunk(2, -1)

@@ -30,7 +30,9 @@ class WorldModel(nn.Module):
         if config.scene.counts.stations > 1 or config.radio.sectored:
             raise ValueError("this network needs a world with one station and DFT beams")
         beams, hidden, latent_size = config.radio.beams, architecture.hidden, architecture.latent_size
-        self.vision = PeakVision(config, latent_size) if architecture.encoder == "peaks" else ConvVision(config, latent_size)
+        self.vision = (
+            PeakVision(config, latent_size) if architecture.encoder == "peaks" else ConvVision(config, latent_size)
+        )
         stride_bins = config.doppler_bin_mps * config.scene.step_s / config.radio.range_bin_m
         self.memory = Memory(self.vision.token_size, hidden, beams, stride_bins)
         self.dynamics = Dynamics(hidden, latent_size, architecture.mixtures, beams)

@@ -74,7 +74,9 @@ class PeakVision(nn.Module):
         power = 100 ** level.clamp(0, 4) - 1
         in_range = power[..., None] * self._lobes(range_bin, self.subcarriers, self.rows)
         by_angle = self._lobes(angle_bin, self.beams, self.width)
-        by_doppler = self._lobes(4 * doppler + self.symbols // 2, self.symbols, self.width) * (self.symbols / self.beams)
+        by_doppler = self._lobes(4 * doppler + self.symbols // 2, self.symbols, self.width) * (
+            self.symbols / self.beams
+        )
         maps = in_range.transpose(-1, -2)[..., None, :, :] @ torch.stack([by_angle, by_doppler], -3)
         return (torch.log10(1 + maps) / 2 - FLOOR_GREY / GREY_PER_LEVEL).relu()
 
