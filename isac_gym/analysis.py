@@ -100,7 +100,7 @@ def _echoes(state: State) -> Echoes:
 
 
 def _returned(env: Any, batch: Array) -> Array:
-    return env.unwrapped.simulator.device.to_host(batch)[0] if isinstance(env.unwrapped, gym.Env) else batch
+    return batch if hasattr(env, "num_envs") else _state(env).device.to_host(batch)[0]
 
 
 @kernel

@@ -3,6 +3,7 @@
 import math
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from isac_gym.scene.source import Source
@@ -23,18 +24,18 @@ SHANNON_GAP_DB = 2.0
 
 
 class Radio(Settings):
-    carrier_hz: float = Field(28e9, ge=1e8, le=1e12)
+    carrier_hz: float = Field(default=28e9, ge=1e8, le=1e12)
     tx_power_dbm: Decibels = 30.0  # over the whole band, like the noise
     noise_dbm: NoiseDbm = -70.0
     interference_dbm: NoiseDbm | None = None
     reference_loss_db: LossDb | None = None  # at 1 m; None is free space
-    path_loss_exponent: float = Field(2.0, ge=1, le=8)
-    subcarriers: int = Field(256, ge=4, le=4096)
-    subcarrier_spacing_hz: float = Field(120e3, ge=1e3, le=1e8)
-    antennas: int = Field(64, ge=4, le=1024)  # to transmit, and as many to receive
+    path_loss_exponent: float = Field(default=2.0, ge=1, le=8)
+    subcarriers: int = Field(default=256, ge=4, le=4096)
+    subcarrier_spacing_hz: float = Field(default=120e3, ge=1e3, le=1e8)
+    antennas: int = Field(default=64, ge=4, le=1024)  # to transmit, and as many to receive
     codebook: Literal["dft", "sector"] = "dft"
-    sectors: int = Field(8, ge=1, le=256)
-    sector_width_deg: float = Field(42.0, ge=1, le=360)
+    sectors: int = Field(default=8, ge=1, le=256)
+    sector_width_deg: float = Field(default=42.0, ge=1, le=360)
 
     @property
     def sectored(self) -> bool:
@@ -80,7 +81,7 @@ class Rate(Settings):
 
     model: Literal["mcs", "shannon"] = "mcs"
     bandwidth_hz: Annotated[float, Field(gt=0, le=1e11)] | None = None  # None is subcarriers times their spacing
-    efficiencies: tuple[Positive, ...] = Field(CQI_TABLE_2, min_length=1, max_length=256)
+    efficiencies: tuple[Positive, ...] = Field(default=CQI_TABLE_2, min_length=1, max_length=256)
     thresholds_db: tuple[Annotated[float, Field(gt=-40, le=80)], ...] = tuple(
         10 * math.log10(2**efficiency - 1) + SHANNON_GAP_DB for efficiency in CQI_TABLE_2
     )
@@ -92,6 +93,10 @@ class Rate(Settings):
         if any(list(column) != sorted(set(column)) for column in (self.efficiencies, self.thresholds_db)):
             raise ValueError("efficiencies and thresholds_db must both rise")
         return self
+
+    def thresholds(self) -> np.ndarray:
+        """In float32, as kernels compare them."""
+        return np.array(self.thresholds_db, np.float32)
 
 
 class Blockage(Settings):
@@ -106,26 +111,26 @@ class Blockage(Settings):
 
 
 class Radar(Settings):
-    symbols: int = Field(64, ge=4, le=1024)
-    range_bins: int = Field(64, ge=1, le=4096)
+    symbols: int = Field(default=64, ge=4, le=1024)
+    range_bins: int = Field(default=64, ge=1, le=4096)
     user_rcs_dbsm: Decibels = 11.25
-    points_per_vehicle: int = Field(3, ge=1, le=16)
+    points_per_vehicle: int = Field(default=3, ge=1, le=16)
 
 
 class Sensors(Settings):
-    raster_cells: int = Field(64, ge=8, le=1024)
-    listed_blockers: int = Field(10, ge=0, le=256)
+    raster_cells: int = Field(default=64, ge=8, le=1024)
+    listed_blockers: int = Field(default=10, ge=0, le=256)
     position_noise_m: NonNegative = 1.0
     velocity_noise_mps: NonNegative = 0.5
     heading_noise_rad: NonNegative = 0.05
     position_scale_m: Positive = 100.0
     velocity_scale_mps: Positive = 30.0
-    history_steps: int = Field(6, ge=1, le=256)
+    history_steps: int = Field(default=6, ge=1, le=256)
     event_dropout: Probability = 0.1  # the share of steps on which each sensor fails
     object_dropout: Probability = 0.1
     history_dropout: Probability = 0.1
-    burst_steps: float = Field(5.0, ge=1, le=1000)
-    map_cells: int = Field(32, ge=2, le=256)
+    burst_steps: float = Field(default=5.0, ge=1, le=1000)
+    map_cells: int = Field(default=32, ge=2, le=256)
     map_size_m: Positive = 36.0
 
 
@@ -137,7 +142,7 @@ class Config(Settings, Generic[World]):
     radar: Radar = Radar()
     sensors: Sensors = Sensors()
     observations: tuple[str, ...] = Field(min_length=1)
-    probes: int = Field(0, ge=0)
+    probes: int = Field(default=0, ge=0)
     probe_mode: Literal["report", "select"] = "report"
 
     @model_validator(mode="after")

@@ -22,7 +22,8 @@ class Simulator:
 
     def __init__(self, config: Config[Any], batch: int, steps: int, device: Device) -> None:
         self.config, self.device, self.space = config, device, observation_space(config)
-        self._outputs = [(name, (batch, *box.shape), box.dtype) for name, box in self.space.items()]  # type: ignore[misc]
+        boxes: dict[str, Any] = self.space.spaces
+        self._outputs = [(name, (batch, *box.shape), box.dtype) for name, box in boxes.items()]
         samples = max(steps + 2, config.scene.min_samples)  # the last step has labels too
         self._check_memory(batch, samples)
         config.scene.check(device)
@@ -43,7 +44,7 @@ class Simulator:
 
     def _check_memory(self, batch: int, samples: int) -> None:
         brief, longer = (Scene.blank(1, n, self.config.scene.counts, np).nbytes for n in (0, 1))
-        observation = sum(math.prod(shape[1:]) * dtype.itemsize for _, shape, dtype in self._outputs)  # type: ignore[union-attr]
+        observation = sum(math.prod(shape[1:]) * dtype.itemsize for _, shape, dtype in self._outputs)
         scene = brief + samples * (longer - brief)
         needed = batch * (2 * scene + LIVE_OBSERVATIONS * observation + SPARE_BYTES_PER_ENV)
         if needed > (free := self.device.free_bytes()):

@@ -85,7 +85,7 @@ class IsacVectorEnv(VectorEnv):
         self._advance(simulator.no_actions, observation, rows)
         if len(others):
             simulator.observe(observation, others)
-        return observation, self._info(mask)
+        return observation, self._info(mask) | self._totals(simulator.state.zeros(dtype=bool))
 
     def step(self, actions: Any) -> tuple[Observation, Array, Array, Array, Info]:
         simulator, xp = self.simulator, self.simulator.device.xp
@@ -100,19 +100,22 @@ class IsacVectorEnv(VectorEnv):
 
         observation = simulator.blank_observation()
         self._advance(actions, observation)
-        info, ended = self._info(), self._steps == self.max_episode_steps
-        reward = info["rate_mbps"] / 1e3
+        reward = simulator.transmitter.outcome[:, OUTCOME.rate_mbps].astype(np.float64) / 1e3
         if len(finished):
             reward[xp.asarray(finished)] = 0
         self._returns += reward
         truncated = simulator.state.step == self.max_episode_steps
-        if ended.any():
-            totals = {"episode_return": self._returns * truncated, "episode_length": simulator.state.step * truncated}
-            totals |= {f"_{name}": truncated.copy() for name in totals}
-            if self.autoreset_mode == AutoresetMode.SAME_STEP:
-                info = self._restart(ended, observation)
-            info |= totals
-        return observation, reward, xp.zeros(self.num_envs, bool), truncated, info
+        totals = self._totals(truncated)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and (ended := self._steps == self.max_episode_steps).any():
+            info = self._restart(ended, observation)
+        else:
+            info = self._info()
+        return observation, reward, xp.zeros(self.num_envs, bool), truncated, info | totals
+
+    def _totals(self, ended: Array) -> Info:
+        """Episode statistics, as Gymnasium's wrapper for them cannot take a GPU's arrays."""
+        totals = {"episode_return": self._returns * ended, "episode_length": self.simulator.state.step * ended}
+        return totals | {f"_{name}": ended.copy() for name in totals}
 
     def _restart(self, ended: np.ndarray, observation: Observation) -> Info:
         """Start the next episode in the same step, and return its info with the last one's end inside."""

@@ -146,7 +146,7 @@ def test_initial_access_takes_the_best_line_of_sight_beam(world):
 
 
 def test_the_field_is_the_mean_over_path_phases():
-    env, obs, _ = start(isac_gym.HIGHWAY, [3], observations=TRUTH, radio={"tx_power_dbm": 0}, max_episode_steps=1500)
+    env, *_ = start(isac_gym.HIGHWAY, [3], observations=TRUTH, radio={"tx_power_dbm": 0}, max_episode_steps=1500)
     scene = scene_of(env)
     scene.users[:], scene.vehicles[:] = scene.users[:, 60], scene.vehicles[:, 60]
     field_db = isac_gym.sinr_field(env, scene.users[0, 0, 0, :2])[0, 0]

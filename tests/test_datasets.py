@@ -214,5 +214,5 @@ def test_minari_round_trips_exactly(tmp_path, monkeypatch):
         found = exported.observations | {"action": exported.actions, "reward": exported.rewards}
         assert_same(found, {name: stored[name] for name in (*ours.observations, "action", "reward")})
         assert exported.truncations.tolist() == [False] * 4 + [True]
-    options = list(theirs.storage.get_episode_metadata([39]))[0]["options"]
+    options = next(iter(theirs.storage.get_episode_metadata([39])))["options"]
     assert_same(theirs.recover_environment().reset(options=options)[0], {k: stored[k][0] for k in ours.observations})

@@ -34,6 +34,7 @@ class Agent(ABC):
     forecasts_map = False
     Options: ClassVar[type[Settings]] = Settings
     options: Any
+    env_kwargs: dict[str, Any]
 
     def __init__(self, env_id: str = isac_gym.HIGHWAY, **keywords: Any) -> None:
         """`keywords` are the agent's options, and any keywords of `gym.make`."""
@@ -51,7 +52,7 @@ class Agent(ABC):
         self.env_kwargs = overrides | {"observations": list(dict.fromkeys(self.observations + asked))}
         space = observation_space(world_of(env_id, self.env_kwargs))
         self._shapes: dict[str, Any] = {name: space[name].shape for name in self.observations}
-        self.thresholds_db = np.array(self.config.rate.thresholds_db, np.float32)
+        self.thresholds_db = self.config.rate.thresholds()
         self.forecast: Observation = {}
         self.prepare()
 

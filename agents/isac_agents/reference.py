@@ -13,7 +13,7 @@ from isac_gym.settings import Settings
 
 
 class Seeded(Settings):
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class Random(Agent):

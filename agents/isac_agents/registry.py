@@ -46,10 +46,16 @@ def load(name: str | PathLike[str], env_id: str = isac_gym.HIGHWAY, **keywords: 
     `keywords` are the agent's own options, such as `target_outage=0.01`, and any keywords of `gym.make`. The latter
     come back in `agent.env_kwargs`.
     """
+    kind, source = locate(name)
+    return kind(env_id, **source, **keywords)
+
+
+def locate(name: str | PathLike[str]) -> tuple[Any, dict[str, Path]]:
+    """The class behind a name or folder, and the keyword that gives it the folder's weights."""
     if isinstance(name, str) and name in AGENTS:
-        return agent_class(name)(env_id, **keywords)
+        return agent_class(name), {}
     if Path(name).is_dir():
-        return agent_class(read_run(Path(name))["agent"])(env_id, weights=Path(name), **keywords)
+        return agent_class(read_run(Path(name))["agent"]), {"weights": Path(name)}
     if isinstance(name, PathLike) or len(Path(name).parts) > 1:
         raise ValueError(f"{fspath(name)} is not a run's folder: there is no {RUN_FILE} there")
     raise unknown("agent", name, AGENTS)

@@ -77,7 +77,7 @@ class Target:
         else:
             ast.increment_lineno(tree, first_line - 1)
         exec(compile(tree, path, "exec"), bound)
-        return Translation(bound[tree.body[0].name], checksum)  # type: ignore[attr-defined]
+        return Translation(bound[tree.body[0].name], checksum)
 
     def _helper(self, function: Any) -> Translation:
         if function not in self._helpers:

@@ -41,7 +41,7 @@ def best_rates_mbps(config: Config[Any], sinr_db: np.ndarray) -> np.ndarray:
     """What links of this SINR carry at their best MCS."""
     if not config.has_mcs:
         return np.log2(1 + 10 ** (sinr_db / 10)) * (config.bandwidth_hz / 1e6)
-    reached = np.searchsorted(np.float32(config.rate.thresholds_db), sinr_db, side="right")
+    reached = np.searchsorted(config.rate.thresholds(), sinr_db, side="right")
     return np.array([0, *config.rate.efficiencies])[reached] * (config.bandwidth_hz / 1e6)
 
 

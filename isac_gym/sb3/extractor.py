@@ -18,7 +18,7 @@ class IsacExtractor(BaseFeaturesExtractor):
         super().__init__(observation_space, sum(sizes))
         self.parts = nn.ModuleDict(
             {
-                name: _image_encoder(*space.shape, features=image_features) if name in images else nn.Flatten()
+                name: _image_encoder(space.shape, image_features) if name in images else nn.Flatten()
                 for name, space in observation_space.items()
             }
         )
@@ -27,8 +27,9 @@ class IsacExtractor(BaseFeaturesExtractor):
         return torch.cat([part(observations[name]) for name, part in self.parts.items()], 1)
 
 
-def _image_encoder(channels: int, rows: int, width: int, features: int) -> nn.Module:
+def _image_encoder(shape: tuple[int, int, int], features: int) -> nn.Module:
     """Patches that tile the image, padded if they would not."""
+    channels, rows, width = shape
     return nn.Sequential(
         nn.ZeroPad2d((0, -width % 8, 0, -rows % 8)),
         nn.Conv2d(channels, 32, 4, stride=4),

@@ -37,7 +37,7 @@ class Highway(OpenRoad):
     raster_y_m: Span[Signed] = (-2.0, 62.0)
     road_distance_m: Span[Positive] = (25.0, 45.0)  # to the middle of the nearest lane
     user_mid_x_m: Span[Signed] = (-60.0, 60.0)
-    vehicles: int = Field(10, ge=0, le=256)
+    vehicles: int = Field(default=10, ge=0, le=256)
     heavy_share: Probability = 0.5
     car_speed_mps: Span[Speed] = (20.0, 32.0)
     heavy_speed_mps: Span[Speed] = (16.0, 25.0)

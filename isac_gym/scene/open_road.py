@@ -16,9 +16,9 @@ ROAD_HALF_LENGTH_M = 1e4
 
 
 class OpenRoad(Source):
-    mid_step: int = Field(60, ge=1, le=10_000)  # the step at which the traffic passes the station
+    mid_step: int = Field(default=60, ge=1, le=10_000)  # the step at which the traffic passes the station
     user_speed_mps: Span[Speed] = (16.0, 30.0)
-    scatterers: int = Field(24, ge=0, le=1024)
+    scatterers: int = Field(default=24, ge=0, le=1024)
     scatterer_angle_deg: Span[Annotated[float, Field(ge=-180, le=180)]] = (-50.0, 50.0)
     scatterer_range_m: Span[Positive] = (12.0, 190.0)
     scatterer_rcs_dbsm: Span[Decibels] = (10.0, 30.0)

@@ -27,7 +27,7 @@ class Roadside(OpenRoad):
     user_mid_x_m: Span[Signed] = (-90.0, 90.0)
     acceleration_mps2: NonNegative = 1.0
     acceleration_memory_s: Positive = 2.0
-    vehicles: int = Field(1, ge=0, le=256)
+    vehicles: int = Field(default=1, ge=0, le=256)
     blocker_speed_mps: Span[Speed] = (8.0, 24.0)
     blocker_width_m: Span[Positive] = (2.5, 6.0)
     blocker_rcs_dbsm: Decibels = 13.0

@@ -14,7 +14,7 @@ from isac_gym.settings import Positive, Settings, Signed, Span
 class Source(Settings):
     """The settings of one kind of world, and its scene generator."""
 
-    step_s: float = Field(0.1, ge=1e-3, le=10)
+    step_s: float = Field(default=0.1, ge=1e-3, le=10)
     raster_x_m: Span[Signed]  # what the `geometry` and `events` rasters cover
     raster_y_m: Span[Signed]
     user_height_m: Positive = 1.5

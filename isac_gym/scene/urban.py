@@ -50,7 +50,7 @@ class LayoutShares(Settings):
 
 
 class Urban(Source):
-    step_s: float = Field(2.0, ge=1e-3, le=10)
+    step_s: float = Field(default=2.0, ge=1e-3, le=10)
     raster_x_m: Span[Signed] = (-HALF_SIZE_M, HALF_SIZE_M)
     raster_y_m: Span[Signed] = (-HALF_SIZE_M, HALF_SIZE_M)
     layouts: LayoutShares = LayoutShares()
@@ -88,8 +88,8 @@ def _templates() -> tuple[np.ndarray, np.ndarray]:
     lines = [[(-HALF_SIZE_M, *inner, HALF_SIZE_M) for inner in layout[:2]] for layout in LAYOUTS.values()]
     pieces = np.zeros((len(LAYOUTS), 2, 4, 3), np.int64)
     for index, (_, _, roads) in enumerate(LAYOUTS.values()):
-        for axis, line, _, *parts in roads.split():
-            pieces[index, "xy".index(axis), int(line), list(map(int, parts))] = 1
+        for road in roads.split():
+            pieces[index, "xy".index(road[0]), int(road[1]), list(map(int, road[3:]))] = 1
     return np.array(lines, np.float32), pieces
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Discrete
 
 import isac_agents
 import isac_gym
-from isac_agents.registry import agent_class
+from isac_agents.agent import world_of
+from isac_agents.registry import locate
 from isac_gym.settings import merge
 
 
@@ -63,12 +64,12 @@ def resolve(entrant: Any, env_id: str, keywords: dict[str, Any], offered: dict[s
     if isinstance(entrant, str | Path):
         if str(entrant).endswith(".zip"):
             raise ValueError(f"{entrant} holds pickles, which isac-gym never loads: load it in a module, and name that")
-        if entrant not in isac_agents.AGENTS:
-            kind = type(isac_agents.load(entrant, env_id, **keywords))
-            return isac_agents.load(entrant, env_id, **keywords | _taken(kind, offered))
-        entrant = agent_class(str(entrant))
+        entrant, source = locate(entrant)
+        keywords = keywords | source
     if isinstance(entrant, type) and issubclass(entrant, isac_agents.Agent):
-        return entrant(env_id, **_taken(entrant, offered) | keywords)
+        return entrant(
+            env_id, **keywords | {k: v for k, v in (offered or {}).items() if k in entrant.Options.model_fields}
+        )
     if isinstance(entrant, type) or (callable(entrant) and not hasattr(entrant, "predict")):
         entrant = entrant()
     if not hasattr(entrant, "predict"):
@@ -76,10 +77,6 @@ def resolve(entrant: Any, env_id: str, keywords: dict[str, Any], offered: dict[s
     if getattr(entrant, "env_id", env_id) != env_id:
         raise ValueError(f"{label_of(entrant)} was loaded for {entrant.env_id}, not {env_id}")
     return Foreign(entrant, env_id, keywords)
-
-
-def _taken(kind: Any, offered: dict[str, Any] | None) -> dict[str, Any]:
-    return {name: value for name, value in (offered or {}).items() if name in kind.Options.model_fields}
 
 
 class Foreign:
@@ -90,16 +87,15 @@ class Foreign:
         nominal = isac_gym.configure(env_id)
         wanted: dict[str, Any] = {"observations": list(nominal.observations)}
         if isinstance(space := getattr(model, "observation_space", None), Dict):
+            boxes: dict[str, Any] = space.spaces
             wanted = {
-                "observations": list(space),
-                "probes": sum(space["probe_sinr_db"].shape or ()) if "probe_sinr_db" in space.spaces else 0,
+                "observations": list(boxes),
+                "probes": boxes["probe_sinr_db"].shape[0] if "probe_sinr_db" in boxes else 0,
             }
         self.env_kwargs = merge(wanted | getattr(model, "env_kwargs", {}), keywords)
-        self.flat_sizes = None
-        if getattr(getattr(model, "action_space", None), "shape", None) == () and (
-            nominal.has_mcs or wanted.get("probes")
-        ):
-            self.flat_sizes = isac_agents.agent.world_of(env_id, self.env_kwargs).action_sizes
+        sizes = world_of(env_id, self.env_kwargs).action_sizes
+        flat = len(sizes) > 1 and isinstance(getattr(model, "action_space", None), Discrete)
+        self.flat_sizes = sizes if flat else None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)

@@ -21,7 +21,8 @@ class Step(NamedTuple):
 def make_batch(env_id: str, count: int, env_kwargs: dict[str, Any], also: tuple[str, ...] = ()) -> Any:
     """A vector env that also gives the observations `also`."""
     observations = list(dict.fromkeys([*env_kwargs["observations"], *also]))
-    return gym.make_vec(env_id, count, **env_kwargs | {"observations": observations, "autoreset_mode": "Disabled"})
+    keywords: dict[str, Any] = env_kwargs | {"observations": observations, "autoreset_mode": "Disabled"}
+    return gym.make_vec(env_id, count, **keywords)
 
 
 def play(env: Any, agent: Any, scene_ids: np.ndarray, deterministic: bool = True) -> Iterator[Step]:

@@ -88,7 +88,8 @@ def train(
     }
     folder, dataset = Path(out), None if data is None else Path(data)
     saved = _read_resume(folder / RESUME_FILE) if (folder / RUN_FILE).exists() else None
-    done = json.loads(saved[1]) if saved else {"updates": 0, "seconds": 0.0, "validated": -1, "best_mbps": None}
+    done: dict[str, Any] = {"updates": 0, "seconds": 0.0, "validated": -1, "best_mbps": None}
+    done |= json.loads(saved[1]) if saved else {}
     # A resumed run must not replay the scenes that it began with.
     trainer = kind(Task(learner, chosen, dataset, parent is not None, seed * 2**32 + done["updates"]))
     if claim_folder(folder, RUN_FILE, "a training run"):

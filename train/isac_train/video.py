@@ -33,7 +33,8 @@ def rollout(
     env = make_batch(
         env_id, 1, player.env_kwargs | {"render_mode": "rgb_array" if video else "human" if window else None}
     )
-    infos, frames = [], []
+    infos = []
+    frames: list[np.ndarray] = []
     for step in play(env, player, checked_ids(scene_id, 1)):
         infos.append(step.info)
         frames += env.render() if video else ()

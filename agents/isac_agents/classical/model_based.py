@@ -1,7 +1,7 @@
 """What the model-based agents share: tracks, and a forecast of SINR from them."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
 
 
 class ModelBased(Agent):
-    Options = Motion
+    Options: ClassVar[type[Motion]] = Motion
     particles, candidates, spread = 1, 8, 1.0
     sees_vehicles = True
 

@@ -23,9 +23,9 @@ TUNED: dict[str, dict[str, Any]] = {
 
 
 class Options(Settings):
-    neighbours: int = Field(2, ge=0)  # probes kept beside the serving beam; the rest go to the stalest links
+    neighbours: int = Field(default=2, ge=0)  # probes kept beside the serving beam; the rest go to the stalest links
     ageing_db: NonNegative = 0.3  # how much less a measurement is trusted with each step
-    block_error_target: float = Field(0.35, gt=0, lt=1)
+    block_error_target: float = Field(default=0.35, gt=0, lt=1)
     step_db: NonNegative = 0.1  # added to the margin at each failed block
     margin_db: Decibels = 2.0  # at the start
     failure_db: Decibels = 3.0  # below this the beam has failed, and every probe searches

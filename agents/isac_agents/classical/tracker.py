@@ -11,7 +11,7 @@ from isac_agents.classical.echo_tracks import rig_of, take_echoes
 from isac_agents.classical.model_based import ModelBased
 from isac_agents.classical.object_tracks import Motion
 from isac_agents.peaks import PeakFinder
-from isac_gym import HIGHWAY, ROADSIDE, URBAN
+from isac_gym import HIGHWAY, PRESETS, ROADSIDE, URBAN
 from isac_gym.sensors.objects import BLOCKER
 from isac_gym.settings import Decibels, Positive, Probability
 
@@ -26,7 +26,7 @@ TUNED: dict[str, dict[str, Any]] = {
 
 
 class Options(Motion):
-    particles: int = Field(16, ge=1, le=1024)
+    particles: int = Field(default=16, ge=1, le=1024)
     blur_bins: Positive = 0.03  # the error of a peak, however strong
     model_error_db: Positive = 0.3  # the error of a particle's SINR
     caution: Positive = 1.0  # under `target_outage`, how much wider than the tracks the particles spread
@@ -43,7 +43,8 @@ class Tracker(ModelBased):
 
     def needs(self) -> tuple[str, ...]:
         """Whichever of the world's own sensors it can use."""
-        config, has = self.config, set(self.config.observations)
+        config, has = self.config, {"heatmap", "objects"} & {*self.config.observations}
+        has = has or {*PRESETS[self.env_id].config.observations}  # observations named only for labels change nothing
         echoes = "heatmap" in has and config.scene.counts.stations == 1 and not config.radio.sectored
         unused = {"objects", "quality"} if echoes and "objects" not in has else set()
         return ("heatmap", "last_action") * echoes + tuple(name for name in super().needs() if name not in unused)

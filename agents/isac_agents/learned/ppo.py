@@ -16,7 +16,7 @@ from isac_gym.settings import Settings
 
 
 class Architecture(Settings):
-    width: int = Field(48, ge=4, le=4096)
+    width: int = Field(default=48, ge=4, le=4096)
 
 
 class Ppo(LearnedAgent):
@@ -41,7 +41,7 @@ class Ppo(LearnedAgent):
         config, width = self.config, self.architecture.width
         if config.probes:
             raise ValueError("ppo does not probe: leave probes at 0")
-        policy = MultiInputActorCriticPolicy(
+        policy: Any = MultiInputActorCriticPolicy(
             observation_space(config.override({"observations": self.observations})),
             action_space(config),
             lr_schedule=lambda _: 0.0,  # set at each update

@@ -80,7 +80,8 @@ def collect(
     }
     folder = Path(out).absolute()
     stored = read_manifest(folder) if (folder / MANIFEST_FILE).exists() else settings
-    if changed := differences(*({k: m.get(k) for k in settings if k != "env_spec"} for m in (stored, settings))):
+    was, now = ({key: made.get(key) for key in settings if key != "env_spec"} for made in (stored, settings))
+    if changed := differences(was, now):
         raise ValueError(f"{folder} holds a dataset with other settings: {'; '.join(changed)}")
 
     raw_bytes, scene_bytes = _sample_sizes(settings)

@@ -46,6 +46,6 @@ def _buffer(stored: Episode, index: int, observations: tuple[str, ...]) -> Any:
         observations={name: episode[name] for name in observations},
         actions=episode["action"],
         rewards=episode["reward"],
-        terminations=steps < 0,  # type: ignore[arg-type]
-        truncations=steps == steps[-1],  # type: ignore[arg-type]
+        terminations=steps < 0,
+        truncations=steps == steps[-1],
     )

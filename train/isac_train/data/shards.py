@@ -17,6 +17,7 @@ from isac_train.files import atomically
 from isac_train.play import Arrays
 
 LEVEL = 1
+IsalError: Any = isal_zlib.error  # its stub does not call it an exception
 
 
 def compress(episode: np.ndarray) -> bytes:
@@ -26,11 +27,12 @@ def compress(episode: np.ndarray) -> bytes:
 def write_shard(path: Path, count: int, batches: Iterable[Arrays]) -> None:
     """Write `count` episodes that come in batches. The file appears only once it is whole."""
     with atomically(path) as partial, h5py.File(partial, "w", libver=("v110", "v110")) as file:
-        start, per_episode = 0, {}
+        start = 0
+        per_episode: dict[str, list[np.ndarray]] = {}
         for batch in batches:
             for name, array in batch.items():
                 if array.ndim == 1:
-                    per_episode.setdefault(name, []).append(array)  # type: ignore[var-annotated]
+                    per_episode.setdefault(name, []).append(array)
                     continue
                 shape = array.shape[1:]
                 stored = file.require_dataset(
@@ -66,7 +68,7 @@ class ShardReader:
             _, chunk = array.id.read_direct_chunk((row, *[0] * (array.ndim - 1)))
             plain = isal_zlib.decompress(chunk, bufsize=array.dtype.itemsize * array.size // len(array))
             return np.frombuffer(plain, array.dtype).reshape(array.shape[1:])
-        except (OSError, KeyError, RuntimeError, ValueError, MemoryError, isal_zlib.error) as error:
+        except (OSError, KeyError, RuntimeError, ValueError, MemoryError, IsalError) as error:
             raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> ValueError:

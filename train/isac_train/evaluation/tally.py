@@ -62,7 +62,7 @@ def tally(
 def _score(config: Config[Any], before: Step, step: Step, forecast: Arrays) -> Arrays:
     """One step's terms of QuaMoE-DRF's section 4.3. `before` holds the truth about `step`."""
     info, sinr_db, beams = step.info, before.obs["truth_sinr_db"], config.radio.beams
-    thresholds_db, link, best = np.float32(config.rate.thresholds_db), info["link"], sinr_db.argmax(1)
+    thresholds_db, link, best = config.rate.thresholds(), info["link"], sinr_db.argmax(1)
     oracle_mbps, servable = best_rates_mbps(config, pick(sinr_db, best)), pick(sinr_db, best) >= thresholds_db[0]
     same_station = link // beams == best // beams
     terms = {

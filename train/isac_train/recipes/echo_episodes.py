@@ -1,6 +1,7 @@
 """A replay buffer of encoded episodes for the agents that see only echoes, fed by fresh play or by a dataset."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -66,12 +67,11 @@ class EchoEpisodes:
         for step_played in play(self.env, player, self.rng.integers(*SPLITS["train"], count)):
             yield step_played.obs
 
-    def add(self, frames: Iterable[Arrays]) -> None:
-        steps, tokens = [], None
-        for obs in frames:
-            tokens = self.agent.network.heads.scatter_tokens(obs["scatterers"]) if tokens is None else tokens  # type: ignore[union-attr]
-            steps.append(self._digest(obs))
-        episodes = {name: np.stack([step[name] for step in steps], 1) for name in steps[0]} | {"tokens": tokens}
+    def add(self, frames: Iterator[Arrays]) -> None:
+        first = next(frames)
+        steps = [self._digest(obs) for obs in itertools.chain([first], frames)]
+        episodes = {name: np.stack([step[name] for step in steps], 1) for name in steps[0]}
+        episodes["tokens"] = self.agent.network.heads.scatter_tokens(first["scatterers"])
         with torch.inference_mode():
             priors = self.agent.network.priors(*(self.agent.tensor(episodes[name]) for name in ("latent", "beam")))
         episodes["prior"] = priors.cpu().numpy()

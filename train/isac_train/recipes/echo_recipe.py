@@ -19,9 +19,9 @@ CAN_PLAY_AFTER = 0.05
 class EchoSettings(Settings):
     architecture: Architecture = Architecture()
     learning_rate: Positive = 2e-3
-    batch_episodes: int = Field(8, ge=1, le=65_536)
-    fresh_episodes: int = Field(128, ge=1, le=65_536)  # played or read at a time
-    buffer_episodes: int = Field(8192, ge=1, le=2**24)
+    batch_episodes: int = Field(default=8, ge=1, le=65_536)
+    fresh_episodes: int = Field(default=128, ge=1, le=65_536)  # played or read at a time
+    buffer_episodes: int = Field(default=8192, ge=1, le=2**24)
     replays: Positive = 6.0  # how often an episode is learned from, on average
 
 

@@ -23,10 +23,10 @@ class PpoSettings(Settings):
     imitation_share: Probability = 0.6  # of the budget
     imitation_learning_rate: Positive = 4e-3
     learning_rate: Positive = 1e-4
-    envs: int = Field(128, ge=2, le=65_536)
-    rollout_steps: int = Field(32, ge=1, le=65_536)
-    batch_size: int = Field(512, ge=2, le=2**24)
-    epochs: int = Field(2, ge=1, le=1000)
+    envs: int = Field(default=128, ge=2, le=65_536)
+    rollout_steps: int = Field(default=32, ge=1, le=65_536)
+    batch_size: int = Field(default=512, ge=2, le=2**24)
+    epochs: int = Field(default=2, ge=1, le=1000)
     discount: Probability = 0.5  # an action hardly reaches past the next observation
 
 
@@ -39,7 +39,7 @@ class PpoRecipe(Recipe):
         settings, self.policy = self.settings, self.agent.network
         self.optimizer = self.policy.optimizer
         seeds = self.rng.integers(2**31, size=2).tolist()
-        world = self.agent.env_kwargs | {"observations": self.agent.observations}
+        world: dict[str, Any] = self.agent.env_kwargs | {"observations": self.agent.observations}
         labelled = (*self.agent.observations, "truth_sinr_db")
         self.model = PPO(
             "MultiInputPolicy",
@@ -58,7 +58,8 @@ class PpoRecipe(Recipe):
         if task.data:
             self.dataset = RolloutDataset(task.data, observations=labelled)
             self.dataset.store.check_world(self.agent.env_id, self.agent.env_kwargs)
-        self.env = make_vec_env(self.agent.env_id, settings.envs, seed=seeds[1], **world | {"observations": labelled})
+        world["observations"] = labelled
+        self.env = make_vec_env(self.agent.env_id, settings.envs, seed=seeds[1], **world)
         self.obs: Any = self.env.reset()
         # All envs are at one point of their episodes, so batches are drawn from the last episode's worth of steps.
         self.recent: deque[dict[str, np.ndarray]] = deque(maxlen=self.env.get_attr("max_episode_steps")[0])

@@ -19,10 +19,10 @@ FRAME_STRIDE, FRAME_REPLAYS = 4, 4
 
 
 class Wm4IsacSettings(EchoSettings):
-    vision_share: float = Field(0.015, ge=0, lt=1)  # of the budget; fine-tuning keeps V as it is
-    vision_batch: int = Field(64, ge=1, le=65_536)
+    vision_share: float = Field(default=0.015, ge=0, lt=1)  # of the budget; fine-tuning keeps V as it is
+    vision_batch: int = Field(default=64, ge=1, le=65_536)
     kl_weight: NonNegative = 1e-3
-    candidates: int = Field(3, ge=0, le=64)  # of each kind that `Heads` samples; 0 trains on every beam
+    candidates: int = Field(default=3, ge=0, le=64)  # of each kind that `Heads` samples; 0 trains on every beam
     dynamics_weight: NonNegative = 0.3
     los_weight: NonNegative = 4.0
     blockage_weight: NonNegative = 4.0

@@ -89,11 +89,12 @@ def time_envs(budget_s: float, device: str) -> str:
 def weigh_envs(budget_s: float, device: str) -> str:
     """The process's resident memory, episode by episode."""
     env, script = gym.make_vec(HIGHWAY, LARGE_BATCH, device=device), _script(HIGHWAY, LARGE_BATCH)
-    held, rows = env.reset(seed=0), []
+    env.reset(seed=0)
+    rows = []
     for episode in range(1, 5):
         most = 0
         for actions in [*script, script[0]]:
-            held = env.step(actions)
+            held = env.step(actions)  # as a user would, keep the observation while the next is made
             most = max(most, psutil.Process().memory_info().rss)
         rows.append([f"{episode * len(held[1]) * len(script):,}", f"{most / 1e9:.2f}"])
     return table([f"steps of {LARGE_BATCH:,} highway envs", "most GB resident"], rows)
@@ -116,7 +117,7 @@ def time_vec_env(budget_s: float, device: str) -> str:
     rows = []
     for name, (env_id, _) in list(CASES.items())[:3]:
         script = _script(env_id, SB3_BATCH)
-        dummy_s = seconds(make_dummy(lambda env_id=env_id: gym.make(env_id), SB3_BATCH), script)  # type: ignore[misc]
+        dummy_s = seconds(make_dummy(lambda env_id=env_id: gym.make(env_id), SB3_BATCH), script)
         ours = [seconds(make_vec_env(env_id, SB3_BATCH, device=device, threads=n), script) for n in (1, None)]
         rows.append([name, f"{1e6 * dummy_s:.1f} µs", *(f"{1e6 * s:.1f} µs, {dummy_s / s:.1f}x" for s in ours)])
     return table([f"{SB3_BATCH} envs, per step", "DummyVecEnv", "ours, 1 thread", "ours, all threads"], rows)

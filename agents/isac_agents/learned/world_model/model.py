@@ -17,9 +17,9 @@ LstmState = tuple[Tensor, Tensor]
 
 class Architecture(Settings):
     encoder: Literal["peaks", "conv"] = "peaks"
-    latent_size: int = Field(32, ge=4, le=1024, multiple_of=4)
-    hidden: int = Field(192, ge=8, le=8192)
-    mixtures: int = Field(5, ge=1, le=64)
+    latent_size: int = Field(default=32, ge=4, le=1024, multiple_of=4)
+    hidden: int = Field(default=192, ge=8, le=8192)
+    mixtures: int = Field(default=5, ge=1, le=64)
 
 
 class WorldModel(nn.Module):

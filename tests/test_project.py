@@ -1,0 +1,72 @@
+"""The docs' code runs, their links resolve, and imports run one way."""
+
+import ast
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from isac_train.cli import _parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("agents/**/README.md"))]
+LAYERS = [
+    *(
+        f"isac_gym.{name}"
+        for name in ("compute", "settings", "scene", "config", "presets", "state", "radio", "sensors")
+    ),
+    *(
+        f"isac_gym.{name}"
+        for name in ("simulator", "analysis", "render", "actions", "episodes", "env", "vector", "sb3")
+    ),
+    "isac_gym",
+    "isac_agents",
+    "isac_train",
+]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("page.py").write_text("\n".join(blocks(page, "python")))
+    runpy.run_module("page", alter_sys=True)
+
+
+def test_every_command_in_the_docs_parses():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("isac-gym ")]
+    assert len(commands) > 15
+    for command in commands:
+        _parser().parse_args(command)
+
+
+def test_links_resolve_and_the_opening_picture_is_small():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name}: {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+    assert (ROOT / "docs/figures/highway.gif").stat().st_size < 2e6
+
+
+def layer_of(module):
+    return next((rank for rank, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}.")), -1)
+
+
+def test_imports_run_one_way():
+    for package in ("isac_gym", "agents/isac_agents", "train/isac_train"):
+        for path in (ROOT / package).rglob("*.py"):
+            module = ".".join(path.relative_to((ROOT / package).parent).with_suffix("").parts)
+            for node in ast.walk(ast.parse(path.read_text())):
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                    assert layer_of(name) <= layer_of(module), f"{module} imports {name}"
