@@ -29,6 +29,8 @@ class IsacVectorEnv(VectorEnv):
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or Gymnasium's member of that name.
         threads: CPU threads; by default, one for each core.
         validate_actions: False skips the check, and with it the wait for a GPU. Actions are then clipped.
+        dense_final_obs: Under SameStep, give `final_obs` as a dict of whole arrays, as `NumpyToTorch` needs. A GPU
+            always does; otherwise it is Gymnasium's array of dicts.
         overrides: Nested settings, such as `observations=[...]` or `radio={"tx_power_dbm": 27}`.
     """
 
@@ -42,6 +44,7 @@ class IsacVectorEnv(VectorEnv):
         device: str = "cpu",
         threads: int | None = None,
         validate_actions: bool = True,
+        dense_final_obs: bool = False,
         render_mode: str | None = None,
         **overrides: Any,
     ) -> None:
@@ -53,6 +56,7 @@ class IsacVectorEnv(VectorEnv):
         if not isinstance(autoreset_mode, AutoresetMode) and autoreset_mode not in modes:
             raise unknown("autoreset_mode", autoreset_mode, modes)
         self.autoreset_mode, self.validate_actions = AutoresetMode(autoreset_mode), validate_actions
+        self.dense_final_obs = dense_final_obs or device == "cuda"
         self.metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS, "autoreset_mode": self.autoreset_mode}
 
         self.simulator = Simulator(self.config, self.num_envs, self.max_episode_steps, open_device(device, threads))
@@ -121,7 +125,7 @@ class IsacVectorEnv(VectorEnv):
         """Start the next episode in the same step, and return its info with the last one's end inside."""
         xp, rows = self.simulator.device.xp, np.flatnonzero(ended)
         final: Any = {name: array.copy() for name, array in observation.items()}
-        if xp is np:  # Gymnasium's form; a GPU has no arrays of objects
+        if not self.dense_final_obs:
             dense, final = final, np.full(self.num_envs, None, object)
             final[rows] = [{name: array[row] for name, array in dense.items()} for row in rows]
         final_info = self._info(ended)

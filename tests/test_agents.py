@@ -167,3 +167,13 @@ def test_shipped_weights_are_small_and_have_cards():
     for folder in folders:
         assert "isac-gym train" in (folder / "README.md").read_text()
         assert isac_agents.runs.read_run(folder)["world"]["version"] == isac_gym.WORLD_VERSION
+
+
+def test_a_forecast_map_nears_the_truth_as_the_sensors_improve():
+    agents = ["radar-ekf,forecast_map=true", "map-probing,forecast_map=true"]
+    exact = {"position_noise_m": 0, "velocity_noise_mps": 0, "object_dropout": 0, "listed_blockers": 7}
+    noisy, sharp = (
+        rates(URBAN, agents, 8, env_kwargs=kwargs) for kwargs in ({}, {"sensors": exact, "scene": {"step_s": 0.1}})
+    )
+    assert sharp[agents[0]]["map_rmse"] < 0.5 * min(noisy[agents[0]]["map_rmse"], sharp[agents[1]]["map_rmse"])
+    assert sharp[agents[0]]["map_blockage_f1"] > 0.97

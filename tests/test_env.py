@@ -144,6 +144,9 @@ def test_stock_wrappers_work():
     env = vector_wrappers.NumpyToTorch(vector_wrappers.RecordEpisodeStatistics(gym.make_vec(URBAN, 2)))
     env.reset(seed=0)
     assert env.step(torch.zeros(2, 2, dtype=torch.int64))[0]["geometry"].shape == (2, 3, 64, 64)
+    env = gym.make_vec(URBAN, 2, max_episode_steps=1, autoreset_mode="SameStep", dense_final_obs=True)
+    env.reset(seed=0)
+    assert torch.is_tensor(vector_wrappers.NumpyToTorch(env).step(torch.zeros(2, 2))[-1]["final_obs"]["events"])
     assert vector_wrappers.FlattenObservation(gym.make_vec(ROADSIDE, 2)).reset()[0].shape == (2, 8266)
     assert gym.wrappers.FrameStackObservation(gym.make(ROADSIDE), 4).reset()[0]["heatmap"].shape == (4, 2, 64, 64)
 

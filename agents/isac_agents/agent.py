@@ -13,7 +13,15 @@ from isac_gym.settings import Settings, unknown
 Observation = dict[str, np.ndarray]
 Memory = tuple[np.ndarray, ...]
 # Keywords of `gym.make` and `gym.make_vec` that are not settings of the world.
-FACE_KEYWORDS = ("max_episode_steps", "autoreset_mode", "device", "threads", "validate_actions", "render_mode")
+FACE_KEYWORDS = (
+    "max_episode_steps",
+    "autoreset_mode",
+    "device",
+    "threads",
+    "validate_actions",
+    "dense_final_obs",
+    "render_mode",
+)
 
 
 def world_of(env_id: str, env_kwargs: dict[str, Any]) -> Config[Any]:

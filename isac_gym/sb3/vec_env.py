@@ -30,7 +30,7 @@ class IsacVecEnv(VecEnv):
     def __init__(self, env_id: str, n_envs: int = 1, **kwargs: Any) -> None:
         if "autoreset_mode" in kwargs:
             raise ValueError("autoreset_mode cannot be set: Stable-Baselines3 always resets in the same step")
-        self.env = IsacVectorEnv(n_envs, env_id, autoreset_mode="SameStep", **kwargs)
+        self.env = IsacVectorEnv(n_envs, env_id, autoreset_mode="SameStep", dense_final_obs=True, **kwargs)
         self._to_host, self._actions = self.env.simulator.device.to_host, None
         super().__init__(n_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self.env.metadata
@@ -52,10 +52,9 @@ class IsacVecEnv(VecEnv):
         obs, reward, _, truncated, info = self.env.step(self._actions)
         infos, done = self._split(info), self._to_host(truncated)
         if "final_obs" in info:
-            final, final_infos = info["final_obs"], self._split(info["final_info"])
-            final = self._on_host(final) if isinstance(final, dict) else final  # dense on a GPU
+            final, final_infos = self._on_host(info["final_obs"]), self._split(info["final_info"])
             for i in np.flatnonzero(done):
-                last = {name: array[i] for name, array in final.items()} if isinstance(final, dict) else final[i]
+                last = {name: array[i] for name, array in final.items()}
                 self.reset_infos[i] = infos[i]
                 infos[i] = final_infos[i] | {"terminal_observation": last, "TimeLimit.truncated": True}
         return self._on_host(obs), self._to_host(reward).astype(np.float32), done, infos

@@ -37,7 +37,12 @@ class RadioMap(Sensor):
             state.scene.scene_id, state.step, state.radio, state.sensors, state.source,
         )  # fmt: skip
         trace_field(state, shard, flat, self.points_m, self.station, ahead=1)
-        shard.run(_normalise, flat, *shard.scratch(((2, flat.shape[2]),)))
+        normalise(shard, flat)
+
+
+def normalise(shard: Shard, field: Array) -> None:
+    """Turn what `trace_field` wrote into the map's channels."""
+    shard.run(_normalise, field, *shard.scratch(((2, field.shape[2]),)))
 
 
 @kernel

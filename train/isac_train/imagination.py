@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 
 import isac_gym
+from isac_agents.geometry import beam_toward
 from isac_train.play import make_batch
 
 
@@ -18,9 +19,10 @@ def imagined_beside_real(agent: Any, split: str, steps: int = 6) -> np.ndarray:
         action, state = agent.predict(obs, state)
         obs = env.step(action)[0]
     action, state = agent.predict(obs, state)
-    beams = np.full((1, steps), action.flat[0])
+    path_m = agent.imagine(state, np.full((1, steps), action.flat[0])).user_m
+    beams = beam_toward(agent.config.radio, np.array([0, 0, 0, 1]), path_m)  # fixed before any of them is sent
     real = [env.step(agent.action(beams[:, k]).reshape(action.shape))[0]["heatmap"][0] for k in range(steps)]
     maps = np.stack([real, agent.imagine(state, beams).heatmap[0]])  # (real or imagined, step, map, row, column)
     tiles = np.pad(maps[..., ::-1, :], [(0, 0)] * 3 + [(1, 1)] * 2, constant_values=255).transpose(2, 0, 3, 1, 4)
     grey = tiles.reshape(4 * tiles.shape[2], -1).repeat(2, 0).repeat(2, 1)
-    return matplotlib.colormaps["magma"](grey / max(maps.max(), 1), bytes=True)[..., :3]
+    return matplotlib.colormaps["magma"](np.sqrt(grey / max(maps.max(), 1)), bytes=True)[..., :3]

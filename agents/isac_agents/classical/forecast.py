@@ -6,22 +6,23 @@ import numpy as np
 import scipy.special
 
 from isac_agents.adaptation import pick
+from isac_agents.classical.buildings import outdoors, walled_off
 from isac_agents.classical.kalman import alive
 from isac_agents.classical.object_tracks import BODY
-from isac_gym.compute import Array, Device, Row, Shard, helper, serial_kernel
-from isac_gym.compute.maths import Real, cispi, from_db, norm, real
+from isac_gym.compute import Array, Device, Row, Shard, serial_kernel
+from isac_gym.compute.maths import from_db, real
 from isac_gym.config import Config
 from isac_gym.radio.antenna import beam_amplitude, codebook_of, nearest_beam
 from isac_gym.radio.blockage import BLOCKED_AMPLITUDE
+from isac_gym.radio.field import trace_field
 from isac_gym.radio.paths import DIRECT, PATH, Paths
 from isac_gym.radio.sinr import Meter
 from isac_gym.scene.table import STATION, USER, VEHICLE, Scene
-from isac_gym.sensors.objects import MAST
-from isac_gym.sensors.rasters import Grid, grid_of
+from isac_gym.sensors.radio_map import RadioMap, normalise
+from isac_gym.sensors.rasters import grid_of
 from isac_gym.state import BLOCKAGE, SOURCE, State
 
 TONES = 32
-RAY_STEP_CELLS = 0.5
 
 
 class Forecaster:
@@ -73,39 +74,32 @@ class Forecaster:
         self.device.each(self.device.shards(np.arange(self.batch)), work)
         return by_env(links)[:, 0], by_env(sinr_db).transpose(0, 2, 1)
 
+    def radio_map(
+        self, centre_m: np.ndarray, station: np.ndarray, stations: np.ndarray, buildings: np.ndarray
+    ) -> np.ndarray:
+        """`truth_radio_map` as the last call's one particle would have it, for each env's `station`."""
+        state, sensors = self.state, self.state.config.sensors
+        offsets_m = (
+            (np.arange(sensors.map_cells) - (sensors.map_cells - 1) / 2) * sensors.map_size_m / sensors.map_cells
+        )
+        points_m = (centre_m[..., None] + np.reshape(np.meshgrid(offsets_m, -offsets_m), (2, -1))).astype(np.float32)
+        out = state.zeros(*RadioMap.space(state.config).shape)
+        field, masts = out.reshape(*out.shape[:2], -1), pick(stations, station)
+
+        def work(shard: Shard) -> None:
+            trace_field(state, shard, field, points_m, station, ahead=1)
+            if buildings.size:
+                shard.run(_shade_map, field, points_m, masts, buildings, state.sensors, state.source, state.blockage)
+            normalise(shard, field)
+
+        self.device.each(self.device.shards(np.arange(self.batch)), work)
+        return out
+
     def blocked_chance(self) -> np.ndarray:
         """The share of the last particles in which vehicles block the strongest station."""
         direct = self.paths.direct
         past_vehicles = pick(direct[..., DIRECT.past_vehicles], direct[..., DIRECT.aimed_amplitude].argmax(1))
         return self.by_env(past_vehicles < BLOCKED_AMPLITUDE).mean(1)
-
-
-@helper
-def _indoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> bool:
-    last = real(len(buildings)) - 1.001
-    column, row = (
-        min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last),
-        min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last),
-    )
-    c, r = int(column), int(row)
-    right, down = column - real(c), row - real(r)
-    upper = (1.0 - right) * real(buildings[r, c]) + right * real(buildings[r, c + 1])
-    lower = (1.0 - right) * real(buildings[r + 1, c]) + right * real(buildings[r + 1, c + 1])
-    return (1.0 - down) * upper + down * lower > 127.5
-
-
-@helper
-def _outdoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> tuple[Real, Real]:
-    """The nearest place to a point that is on the map, and a little clear of its buildings."""
-    cells = real(len(buildings))
-    x_m, y_m = min(max(x_m, grid[0]), grid[0] + cells * grid[2]), min(max(y_m, grid[1] - cells * grid[3]), grid[1])
-    if _indoors(buildings, grid, x_m, y_m):
-        for ring in range(1, 8):
-            for turn in range(8):
-                cos, sin = cispi(0.5 * real(turn) + 0.25 * real(turn // 4))
-                if not _indoors(buildings, grid, x_m + real(ring) * cos, y_m + real(ring) * sin):
-                    return x_m + real(ring + 1) * cos, y_m + real(ring + 1) * sin
-    return x_m, y_m
 
 
 @serial_kernel
@@ -122,7 +116,7 @@ def _draw(
             y = np.float32(track[0, 1] + shared * draws[k, 0, s] + y_std * draws[k, 1, s])
             if k == 0:
                 if len(buildings):
-                    x, y = _outdoors(buildings, grid_of(sensors, source), x, y)
+                    x, y = outdoors(buildings, grid_of(sensors, source), x, y)
                 user = users[s, 0, 0]
                 user[USER.x_m], user[USER.y_m], user[USER.height_m] = x, y, source[SOURCE.user_height_m]
             else:
@@ -136,17 +130,23 @@ def _draw(
 def _cross_buildings(
     paths: Row, users: Row, stations: Row, buildings: Row, sensors: Array, source: Array, blockage: Array
 ) -> None:
-    """Walls are known only from the raster, so march along each direct path."""
     grid, past_wall = grid_of(sensors, source), from_db(-0.5 * blockage[BLOCKAGE.wall_loss_db])
     for s in range(len(paths)):
         for m in range(len(stations)):
-            x, y = stations[m, MAST.x_m], stations[m, MAST.y_m]
-            dx, dy = users[s, 0, 0, USER.x_m] - x, users[s, 0, 0, USER.y_m] - y
-            steps = int(stations[m, MAST.valid] * norm(dx / grid[2], dy / grid[3]) / RAY_STEP_CELLS)
-            for k in range(2, steps):
-                if _indoors(buildings, grid, x + dx * real(k) / real(steps), y + dy * real(k) / real(steps)):
-                    paths[s, m, PATH.amplitude, 0] *= past_wall
-                    break
+            if walled_off(buildings, grid, stations[m], users[s, 0, 0, USER.x_m], users[s, 0, 0, USER.y_m]):
+                paths[s, m, PATH.amplitude, 0] *= past_wall
+
+
+@serial_kernel
+def _shade_map(
+    field: Row, points_m: Row, station: Row, buildings: Row, sensors: Array, source: Array, blockage: Array
+) -> None:
+    grid, past_wall = grid_of(sensors, source), from_db(-blockage[BLOCKAGE.wall_loss_db])
+    for c in range(field.shape[1]):
+        if walled_off(buildings, grid, station, points_m[0, c], points_m[1, c]):
+            for row in range(len(field) - 2):
+                field[row, c] *= past_wall
+            field[len(field) - 2, c] = 1.0
 
 
 @serial_kernel

@@ -22,8 +22,12 @@ OBJECTS_CUE = 2
 STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
 
 
+class ModelOptions(Motion):
+    forecast_map: bool = False  # also predict `truth_radio_map`, for the benchmark to score
+
+
 class ModelBased(Agent):
-    Options: ClassVar[type[Motion]] = Motion
+    Options: ClassVar[type[ModelOptions]] = ModelOptions
     particles, candidates, spread = 1, 8, 1.0
     sees_vehicles = True
 
@@ -36,7 +40,10 @@ class ModelBased(Agent):
 
     def prepare(self) -> None:
         self.device = Device()
-        self._forecaster: Forecaster | None = None
+        self._forecasters: dict[int, Forecaster] = {}
+        self.forecasts_map = self.options.forecast_map
+        if self.forecasts_map and "objects" not in self.observations:
+            raise ValueError('forecast_map needs the observation "objects", which holds the map\'s centre')
         self._motion, self._sensors = self.options.packed(), self.config.sensors.packed()
 
     def blank_memory(self, batch: int) -> Memory:
@@ -57,18 +64,29 @@ class ModelBased(Agent):
         self.refine(obs, tracks, bodies)
         self.device.run(batch, coast_tracks, tracks, bodies, self.config.scene.step_s, self._motion)
 
-        if self._forecaster is None or self._forecaster.batch != batch:
-            self._forecaster = Forecaster(self.config, batch, self.particles, self.candidates, self.spread)
         scatterers = None
         if "scatterers" in obs:
             scatterers = scatterer_table(obs["scatterers"], self.config.scene.scatterer_height_m)
         buildings = obs["geometry"][:, 1].copy() if "geometry" in obs else np.zeros((batch, 0, 0), np.uint8)
-        links, sinr_db = self._forecaster(tracks, bodies, stations, scatterers, buildings)
+        forecaster, known = self._forecaster(batch, self.particles), (tracks, bodies, stations, scatterers, buildings)
+        links, sinr_db = forecaster(*known)
         self.forecast = {"link_scores": np.full((batch, self.config.links), -np.inf, np.float32)}
         np.put_along_axis(self.forecast["link_scores"], links, sinr_db.mean(-1), 1)
         if self.sees_vehicles:
-            self.forecast["blocked"] = self._forecaster.blocked_chance()
+            self.forecast["blocked"] = forecaster.blocked_chance()
+        if self.forecasts_map:
+            mean, station = (
+                self._forecaster(batch, 1),
+                self.forecast["link_scores"].argmax(1) // self.config.radio.beams,
+            )
+            mean(*known)
+            self.forecast["radio_map"] = mean.radio_map(objects["map_centre"], station, stations, buildings)
         return self.decide(obs, tracks, links, sinr_db)
+
+    def _forecaster(self, batch: int, particles: int) -> Forecaster:
+        if particles not in self._forecasters or self._forecasters[particles].batch != batch:
+            self._forecasters[particles] = Forecaster(self.config, batch, particles, self.candidates, self.spread)
+        return self._forecasters[particles]
 
     def refine(self, obs: Observation, tracks: np.ndarray, bodies: np.ndarray) -> None:
         """Take in sensors other than the object list."""

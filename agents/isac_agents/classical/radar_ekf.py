@@ -6,15 +6,14 @@ import numpy as np
 
 from isac_agents.adaptation import by_sinr, pick
 from isac_agents.agent import Observation
-from isac_agents.classical.model_based import ModelBased
-from isac_agents.classical.object_tracks import Motion
+from isac_agents.classical.model_based import ModelBased, ModelOptions
 from isac_gym import HIGHWAY, ROADSIDE, URBAN
 from isac_gym.settings import Decibels
 
 BACKOFF_DB = {HIGHWAY: 0.5, ROADSIDE: 0.0, URBAN: 0.0}  # tuned on validation scenes
 
 
-class Options(Motion):
+class Options(ModelOptions):
     backoff_db: Decibels = 0.0
 
 

@@ -8,8 +8,7 @@ from pydantic import Field
 from isac_agents.adaptation import TargetOutage, by_expected_rate, by_sinr, by_target_outage, pick, sub_gaussian_std
 from isac_agents.agent import Observation
 from isac_agents.classical.echo_tracks import rig_of, take_echoes
-from isac_agents.classical.model_based import ModelBased
-from isac_agents.classical.object_tracks import Motion
+from isac_agents.classical.model_based import ModelBased, ModelOptions
 from isac_agents.peaks import PeakFinder
 from isac_gym import HIGHWAY, PRESETS, ROADSIDE, URBAN
 from isac_gym.sensors.objects import BLOCKER
@@ -25,7 +24,7 @@ TUNED: dict[str, dict[str, Any]] = {
 }
 
 
-class Options(Motion):
+class Options(ModelOptions):
     particles: int = Field(default=16, ge=1, le=1024)
     blur_bins: Positive = 0.03  # the error of a peak, however strong
     model_error_db: Positive = 0.3  # the error of a particle's SINR

@@ -36,6 +36,7 @@ class LearnedAgent(Agent):
         self.architecture = self.Architecture().override(architecture)
         super().__init__(env_id, **keywords)
         self.network = self.build_network().eval()
+        self._weight = next(self.network.parameters())  # which follows the network to its device
         if weights:
             self.load_weights(weights)
 
@@ -66,4 +67,4 @@ class LearnedAgent(Agent):
             raise ValueError(f"cannot load {folder / WEIGHTS_FILE}: {error}") from None
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.tensor(array, device=next(self.network.parameters()).device)
+        return torch.from_numpy(np.array(array)).to(self._weight.device)

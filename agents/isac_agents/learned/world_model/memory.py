@@ -90,7 +90,7 @@ class Memory(nn.Module):
         frame = self.frame(
             torch.cat([pooled, embedded.amax(-2), torch.stack(context, -1), waves(angle, self.beams)], -1)
         )
-        remembered, state = self.lstm(frame, state)
+        remembered, state = self._recur(frame, state)
         summary = self.summarise(torch.cat([remembered, frame], -1))
 
         # The user is some way from the prior toward one of the echoes, or at the prior, or near the beam; and moves on.
@@ -108,6 +108,13 @@ class Memory(nn.Module):
         log_std = torch.cat([by_echo[..., 3:5] - 1, coasting[..., None, 3:], by_beam[..., None, 3:] + 1.5], -2)
         user = Mixture(logits.log_softmax(-1), mean, 0.03 + log_std.clamp(max=4).exp())
         return Belief(summary, user, velocity, self._gist(user, velocity)), state
+
+    def _recur(self, frame: Tensor, state: tuple[Tensor, Tensor] | None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        if state is None or frame.shape[1] > 1:
+            return self.lstm(frame, state)
+        # For one step, the fused LSTM spends longer packing its weights than using them.
+        h, c = torch.lstm_cell(frame[:, 0], (state[0][0], state[1][0]), *self.lstm.parameters())
+        return h[:, None], (h[None], c[None])
 
     def _direction(self, bins: Tensor) -> Tensor:
         sin = ((2 * bins[..., 0] + 1) / self.beams - 1).clamp(-0.998, 0.998)
