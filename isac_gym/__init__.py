@@ -29,7 +29,7 @@ for _id, _preset in PRESETS.items():
         _id,
         entry_point="isac_gym.env:IsacEnv",
         vector_entry_point="isac_gym.vector:IsacVectorEnv",
-        max_episode_steps=_preset.episode_steps,
+        max_episode_steps=_preset.scene.episode_steps,
         kwargs={"world": _id},
     )
 

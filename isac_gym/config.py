@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from isac_gym.scene.source import Source
+from isac_gym.scene.street_settings import Street
+from isac_gym.scene.table import Counts
 from isac_gym.settings import Decibels, LossDb, NonNegative, Positive, Probability, Settings
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
@@ -136,6 +138,7 @@ class Sensors(Settings):
 
 class Config(Settings, Generic[World]):
     scene: World
+    street: Street | None = None
     radio: Radio = Radio()
     rate: Rate = Rate()
     blockage: Blockage = Blockage()
@@ -147,6 +150,11 @@ class Config(Settings, Generic[World]):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.street and len(self.street.stations) > self.counts.stations:
+            raise ValueError(
+                f"street.stations has {len(self.street.stations)}, and the world has room for {self.counts.stations}: "
+                "raise scene.stations"
+            )
         if self.probes > self.links:
             raise ValueError(f"probes is {self.probes}, but there are only {self.links} links")
         if self.probe_overhead >= 1:
@@ -158,6 +166,14 @@ class Config(Settings, Generic[World]):
         if any(low == high for low, high in (self.scene.raster_x_m, self.scene.raster_y_m)):
             raise ValueError("scene.raster_x_m and scene.raster_y_m must each cover some ground")
         return self
+
+    @property
+    def counts(self) -> Counts:
+        """For a street, `walls` says only whether there may be any, as its files have yet to be read."""
+        counts = self.scene.counts
+        if self.street is None:
+            return counts
+        return counts._replace(vehicles=self.street.neighbours, walls=int(self.street.buildings is not None))
 
     @property
     def links(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from isac_gym.actions import ActionCheck, action_masks, action_space
 from isac_gym.compute import open_device
 from isac_gym.episodes import SceneChooser
-from isac_gym.presets import HIGHWAY, configure, preset
+from isac_gym.presets import HIGHWAY, configure
 from isac_gym.render import RENDER_FPS, RENDER_MODES, Viewer
 from isac_gym.simulator import Observation, Simulator
 
@@ -16,7 +16,8 @@ from isac_gym.simulator import Observation, Simulator
 class IsacEnv(gym.Env[Observation, Any]):
     """A millimetre-wave station that picks the next step's link and MCS. The reward is the rate in Gbit/s.
 
-    It never ends an episode itself: `gym.make` adds the time limit. `docs/environment.md` lists the spaces.
+    It ends an episode only where a street's passage does: `gym.make` adds the time limit.
+    `docs/environment.md` lists the spaces.
 
     Args:
         world: The id of the preset.
@@ -30,12 +31,12 @@ class IsacEnv(gym.Env[Observation, Any]):
         self, world: str = HIGHWAY, *, device: str = "cpu", render_mode: str | None = None, **overrides: Any
     ) -> None:
         self.config = configure(world, **overrides)
-        self.simulator = Simulator(self.config, 1, preset(world).episode_steps, open_device(device, threads=1))
+        self.simulator = Simulator(self.config, 1, self.config.scene.episode_steps, open_device(device, threads=1))
         self.observation_space, self.action_space = self.simulator.space, action_space(self.config)
         self.render_mode = render_mode
         self._viewer = None if render_mode is None else Viewer(self.simulator, render_mode)
         self._check, self._chooser = ActionCheck(self.simulator.state, ()), SceneChooser(1)
-        self._scene_id = self._steps = self._room = -1
+        self._scene_id = self._steps = self._room = self._length = -1
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
         simulator = self.simulator
@@ -44,6 +45,7 @@ class IsacEnv(gym.Env[Observation, Any]):
             super().reset(seed=int(self._chooser.seeds[0]))
         simulator.load(simulator.everyone, scene_ids)
         self._scene_id, self._steps, self._room = int(scene_ids[0]), 0, simulator.state.scene.samples - 2
+        self._length = int(simulator.scenes.lengths(scene_ids)[0])
         return self._advance(simulator.no_actions)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -55,7 +57,7 @@ class IsacEnv(gym.Env[Observation, Any]):
             self._room *= 2
         self._steps += 1
         observation, info = self._advance(actions)
-        return observation, info["rate_mbps"] / 1e3, False, False, info
+        return observation, info["rate_mbps"] / 1e3, False, self._steps >= self._length, info
 
     def _advance(self, actions: Any) -> tuple[Observation, dict[str, Any]]:
         simulator = self.simulator

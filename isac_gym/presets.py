@@ -1,6 +1,6 @@
 """The registered worlds."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from isac_gym.config import Blockage, Config, Radar, Radio, Rate, Sensors
 from isac_gym.scene.highway import Highway
@@ -17,59 +17,44 @@ ECHO_SENSORS = ("heatmap", "scatterers", "last_action")
 OTHER_SENSORS = ("geometry", "events", "objects", "link_history", "quality")
 
 
-class Preset(NamedTuple):
-    config: Config[Any]
-    episode_steps: int
-
-
-PRESETS = {
-    HIGHWAY: Preset(Config[Highway](scene=Highway(), observations=ECHO_SENSORS + OTHER_SENSORS), 120),
-    ROADSIDE: Preset(
-        Config[Roadside](
-            scene=Roadside(),
-            rate=Rate(model="shannon"),
-            blockage=Blockage(model="fixed", direct_only=True),
-            radar=Radar(points_per_vehicle=5),
-            sensors=Sensors(listed_blockers=1),
-            observations=ECHO_SENSORS,
-        ),
-        120,
+PRESETS: dict[str, Config[Any]] = {
+    HIGHWAY: Config[Highway](scene=Highway(), observations=ECHO_SENSORS + OTHER_SENSORS),
+    ROADSIDE: Config[Roadside](
+        scene=Roadside(),
+        rate=Rate(model="shannon"),
+        blockage=Blockage(model="fixed", direct_only=True),
+        radar=Radar(points_per_vehicle=5),
+        sensors=Sensors(listed_blockers=1),
+        observations=ECHO_SENSORS,
     ),
-    URBAN: Preset(
-        Config[Urban](
-            scene=Urban(),
-            radio=Radio(
-                tx_power_dbm=28,
-                noise_dbm=-94,
-                interference_dbm=-103,
-                reference_loss_db=61.4,  # free space; the paper's 34 dB leaves nothing to decide
-                path_loss_exponent=2.45,
-                codebook="sector",
-            ),
-            rate=Rate(
-                bandwidth_hz=100e6, efficiencies=(0.5, 1.0, 1.6, 2.4, 3.2, 4.2), thresholds_db=(-5, -1, 3, 7, 11, 15)
-            ),
-            blockage=Blockage(model="fixed", vehicle_loss_db=18),
-            sensors=Sensors(
-                listed_blockers=3,
-                position_noise_m=0.7,
-                velocity_noise_mps=0.4,
-                position_scale_m=48,
-                velocity_scale_mps=8,
-            ),
-            observations=("last_action", *OTHER_SENSORS),
+    URBAN: Config[Urban](
+        scene=Urban(),
+        radio=Radio(
+            tx_power_dbm=28,
+            noise_dbm=-94,
+            interference_dbm=-103,
+            reference_loss_db=61.4,  # free space; the paper's 34 dB leaves nothing to decide
+            path_loss_exponent=2.45,
+            codebook="sector",
         ),
-        60,
+        rate=Rate(
+            bandwidth_hz=100e6, efficiencies=(0.5, 1.0, 1.6, 2.4, 3.2, 4.2), thresholds_db=(-5, -1, 3, 7, 11, 15)
+        ),
+        blockage=Blockage(model="fixed", vehicle_loss_db=18),
+        sensors=Sensors(
+            listed_blockers=3,
+            position_noise_m=0.7,
+            velocity_noise_mps=0.4,
+            position_scale_m=48,
+            velocity_scale_mps=8,
+        ),
+        observations=("last_action", *OTHER_SENSORS),
     ),
 }
 
 
-def preset(env_id: str) -> Preset:
-    if env_id not in PRESETS:
-        raise unknown("environment", env_id, PRESETS)
-    return PRESETS[env_id]
-
-
 def configure(env_id: str, **overrides: Any) -> Config[Any]:
     """The settings that `gym.make(env_id, **overrides)` runs with."""
-    return preset(env_id).config.override(overrides)
+    if env_id not in PRESETS:
+        raise unknown("environment", env_id, PRESETS)
+    return PRESETS[env_id].override(overrides)

@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, get_origin
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -64,12 +64,16 @@ class Settings(BaseModel):
             got = "" if isinstance(problem["input"], dict) else f", got {problem['input']!r}"
             raise ValueError(f"bad setting{' ' + where if where else ''}: {why}{got}") from None
 
-    def _check_names(self, overrides: Mapping[str, Any], prefix: str) -> None:
+    @classmethod
+    def _check_names(cls, overrides: Mapping[str, Any], prefix: str) -> None:
         for key, value in overrides.items():
-            if key not in type(self).model_fields:
-                raise unknown("setting", f"{prefix}{key}", (prefix + name for name in type(self).model_fields))
-            if isinstance(group := getattr(self, key), Settings) and isinstance(value, Mapping):
-                group._check_names(value, f"{prefix}{key}.")
+            if key not in cls.model_fields:
+                raise unknown("setting", f"{prefix}{key}", (prefix + name for name in cls.model_fields))
+            kind = cls.model_fields[key].annotation
+            for group in (k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, Settings)):
+                for item in value if isinstance(value, list | tuple) else [value]:
+                    if isinstance(item, Mapping):
+                        group._check_names(item, f"{prefix}{key}.")
 
     @classmethod
     @cache

@@ -10,6 +10,7 @@ from isac_gym.config import Config
 from isac_gym.radio.transmit import Transmitter
 from isac_gym.scene.table import Scene
 from isac_gym.sensors import OBSERVATIONS, observation_space
+from isac_gym.sources import scenes_of
 from isac_gym.state import State
 
 Observation = dict[str, Array]
@@ -24,10 +25,11 @@ class Simulator:
         self.config, self.device, self.space = config, device, observation_space(config)
         boxes: dict[str, Any] = self.space.spaces
         self._outputs = [(name, (batch, *box.shape), box.dtype) for name, box in boxes.items()]
-        samples = max(steps + 2, config.scene.min_samples)  # the last step has labels too
+        self.scenes = scenes_of(config)
+        samples = max(steps + 2, self.scenes.min_samples)  # the last step has labels too
         self._check_memory(batch, samples)
-        config.scene.check(device)
-        self.state = State(config, Scene.blank(batch, samples, config.scene.counts, device.xp), device)
+        self.scenes.check(device)
+        self.state = State(config, Scene.blank(batch, samples, self.scenes.counts, device.xp), device)
         self.transmitter = Transmitter(self.state)
         self.sensors = {name: OBSERVATIONS[name](self.state) for name in self.space}
         self.no_actions = self.state.zeros(len(config.action_sizes), dtype=np.int64)
@@ -43,7 +45,7 @@ class Simulator:
         self._shards = self.device.shards(self.everyone)
 
     def _check_memory(self, batch: int, samples: int) -> None:
-        brief, longer = (Scene.blank(1, n, self.config.scene.counts, np).nbytes for n in (0, 1))
+        brief, longer = (Scene.blank(1, n, self.scenes.counts, np).nbytes for n in (0, 1))
         observation = sum(math.prod(shape[1:]) * dtype.itemsize for _, shape, dtype in self._outputs)
         scene = brief + samples * (longer - brief)
         needed = batch * (2 * scene + LIVE_OBSERVATIONS * observation + SPARE_BYTES_PER_ENV)
@@ -56,7 +58,7 @@ class Simulator:
     def load(self, rows: np.ndarray, scene_ids: np.ndarray) -> None:
         """Put new scenes in these envs. Their next step is initial access."""
         state, where = self.state, self.device.xp.asarray(rows)
-        scene = self.config.scene.generate(scene_ids, state.scene.samples, self.device)
+        scene = self.scenes.generate(scene_ids, state.scene.samples, self.device)
         if len(rows) == state.batch:
             state.scene = scene
         else:
@@ -69,7 +71,7 @@ class Simulator:
         """Make room for `steps` steps, keeping every episode where it is."""
         self._check_memory(self.state.batch, steps + 2)
         scene_ids = self.device.to_host(self.state.scene.scene_id)
-        self.state.scene = self.config.scene.generate(scene_ids, steps + 2, self.device)
+        self.state.scene = self.scenes.generate(scene_ids, steps + 2, self.device)
 
     def blank_observation(self) -> Observation:
         empty = self.device.xp.empty

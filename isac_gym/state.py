@@ -29,7 +29,7 @@ AnyStage = TypeVar("AnyStage", bound=Stage)
 class State:
     def __init__(self, config: Config[Any], scene: Scene, device: Device) -> None:
         self.config, self.scene, self.device = config, scene, device
-        self.batch, self.counts = len(scene.scene_id), config.scene.counts
+        self.batch, self.counts = len(scene.scene_id), config.counts
         self.step = self.zeros(dtype=np.int64)
         self.sent = self.zeros(config.sensors.history_steps, len(SENT))  # step t is in row t % history_steps
         self.measured_db = self.zeros(1 + config.probes)  # this step's SINR on the chosen link, then on the probes

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from isac_gym.actions import ActionCheck, action_masks, action_space
 from isac_gym.compute import Array, open_device
 from isac_gym.episodes import SceneChooser
-from isac_gym.presets import HIGHWAY, configure, preset
+from isac_gym.presets import HIGHWAY, configure
 from isac_gym.radio.transmit import OUTCOME
 from isac_gym.render import RENDER_FPS, RENDER_MODES, Viewer
 from isac_gym.settings import unknown
@@ -50,7 +50,7 @@ class IsacVectorEnv(VectorEnv):
     ) -> None:
         self.config = configure(world, **overrides)
         self.num_envs = _count("num_envs", num_envs)
-        steps = preset(world).episode_steps if max_episode_steps is None else max_episode_steps
+        steps = self.config.scene.episode_steps if max_episode_steps is None else max_episode_steps
         self.max_episode_steps = _count("max_episode_steps", steps)
         modes = [mode.value for mode in AutoresetMode]
         if not isinstance(autoreset_mode, AutoresetMode) and autoreset_mode not in modes:
@@ -66,7 +66,8 @@ class IsacVectorEnv(VectorEnv):
         self._viewer = None if render_mode is None else Viewer(self.simulator, render_mode)
         self._check, self._chooser = ActionCheck(self.simulator.state, (self.num_envs,)), SceneChooser(self.num_envs)
         # Episodes end on the clock, so the host knows when without asking the device.
-        self._steps = np.full(self.num_envs, -1)
+        self._steps, self._lengths = np.full(self.num_envs, -1), np.zeros(self.num_envs, np.int64)
+        self._device_lengths = self.simulator.state.zeros(dtype=np.int64)
         self._returns = self.simulator.state.zeros(dtype=np.float64)
 
     @cached_property
@@ -96,7 +97,7 @@ class IsacVectorEnv(VectorEnv):
         actions = self._check(actions, self.validate_actions)
         if self._steps[0] < 0:
             raise gym.error.ResetNeeded("call reset before step")
-        finished = np.flatnonzero(self._steps == self.max_episode_steps)
+        finished = np.flatnonzero(self._steps == self._lengths)
         if len(finished) and self.autoreset_mode == AutoresetMode.DISABLED:
             raise gym.error.ResetNeeded(f"env {finished[0]} has finished: reset it, as with options['reset_mask']")
         if len(finished):
@@ -108,9 +109,9 @@ class IsacVectorEnv(VectorEnv):
         if len(finished):
             reward[xp.asarray(finished)] = 0
         self._returns += reward
-        truncated = simulator.state.step == self.max_episode_steps
+        truncated = simulator.state.step == self._device_lengths
         totals = self._totals(truncated)
-        if self.autoreset_mode == AutoresetMode.SAME_STEP and (ended := self._steps == self.max_episode_steps).any():
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and (ended := self._steps == self._lengths).any():
             info = self._restart(ended, observation)
         else:
             info = self._info()
@@ -137,6 +138,8 @@ class IsacVectorEnv(VectorEnv):
     def _load(self, rows: np.ndarray, scene_ids: np.ndarray) -> None:
         self.simulator.load(rows, scene_ids)
         self._steps[rows] = -1
+        self._lengths[rows] = np.minimum(self.simulator.scenes.lengths(scene_ids), self.max_episode_steps)
+        self._device_lengths = self.simulator.device.xp.array(self._lengths)
         self._returns[self.simulator.device.xp.asarray(rows)] = 0
 
     def _advance(self, actions: Array, observation: Observation, rows: np.ndarray | None = None) -> None:

@@ -66,7 +66,9 @@ def test_the_metrics_are_those_of_playing_the_test_scenes_by_hand():
 
 def test_intervals_count_scenes_and_not_steps():
     rate = np.random.default_rng(0).normal(100, 20, (400, 1)).repeat(50, 1)
-    metrics = summarise(Tally({"rate": rate.sum(1), "steps": np.full(400, 50.0)}, rate, np.zeros(400), 0))
+    metrics = summarise(
+        Tally({"rate": rate.sum(1), "steps": np.full(400, 50.0)}, rate, np.zeros(400), np.arange(400), {}, 0)
+    )
     assert metrics["rate_mbps"]["high"] - metrics["rate_mbps"]["low"] == pytest.approx(
         2 * 1.96 * 20 / 400**0.5, rel=0.12
     )

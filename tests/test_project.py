@@ -19,7 +19,18 @@ LAYERS = [
     ),
     *(
         f"isac_gym.{name}"
-        for name in ("simulator", "analysis", "render", "actions", "episodes", "env", "vector", "sb3")
+        for name in (
+            "street",
+            "sources",
+            "simulator",
+            "analysis",
+            "render",
+            "actions",
+            "episodes",
+            "env",
+            "vector",
+            "sb3",
+        )
     ),
     "isac_gym",
     "isac_agents",
@@ -35,6 +46,7 @@ def blocks(page, language):
 def test_a_pages_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
     Path("page.py").write_text("\n".join(blocks(page, "python")))
     runpy.run_module("page", alter_sys=True)
 

@@ -56,7 +56,7 @@ class Highway(OpenRoad):
 
     @property
     def counts(self) -> Counts:
-        return Counts(stations=1, users=1, vehicles=self.vehicles, scatterers=self.scatterers, walls=0, roads=1)
+        return Counts(self.stations, users=1, vehicles=self.vehicles, scatterers=self.scatterers, walls=0, roads=1)
 
     @property
     def min_samples(self) -> int:

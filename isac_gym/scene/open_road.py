@@ -16,6 +16,7 @@ ROAD_HALF_LENGTH_M = 1e4
 
 
 class OpenRoad(Source):
+    stations: int = Field(default=1, ge=1, le=16)  # room for a street's; the generated world has one
     mid_step: int = Field(default=60, ge=1, le=10_000)  # the step at which the traffic passes the station
     user_speed_mps: Span[Speed] = (16.0, 30.0)
     scatterers: int = Field(default=24, ge=0, le=1024)

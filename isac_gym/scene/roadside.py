@@ -43,7 +43,7 @@ class Roadside(OpenRoad):
 
     @property
     def counts(self) -> Counts:
-        return Counts(stations=1, users=1, vehicles=self.vehicles, scatterers=self.scatterers, walls=0, roads=1)
+        return Counts(self.stations, users=1, vehicles=self.vehicles, scatterers=self.scatterers, walls=0, roads=1)
 
     @property
     def min_samples(self) -> int:

@@ -1,6 +1,7 @@
 """What every source of scenes provides."""
 
 from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +15,7 @@ from isac_gym.settings import Positive, Settings, Signed, Span
 class Source(Settings):
     """The settings of one kind of world, and its scene generator."""
 
+    episode_steps: ClassVar[int] = 120  # the default of `max_episode_steps`
     step_s: float = Field(default=0.1, ge=1e-3, le=10)
     raster_x_m: Span[Signed]  # what the `geometry` and `events` rasters cover
     raster_y_m: Span[Signed]
@@ -42,6 +44,12 @@ class Source(Settings):
 
     def check(self, device: Device) -> None:
         """Raise a ValueError for settings that prove impossible only when scenes are drawn."""
+
+    def lengths(self, scene_ids: np.ndarray) -> np.ndarray:
+        return np.full(len(scene_ids), np.iinfo(np.int64).max)
+
+    def held_out(self, scene_ids: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        return np.arange(len(scene_ids)), {}
 
     def generate(self, scene_ids: np.ndarray, samples: int, device: Device) -> Scene:
         scene = Scene.blank(len(scene_ids), max(samples, self.min_samples), self.counts, device.xp)

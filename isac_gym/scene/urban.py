@@ -4,7 +4,7 @@ Four lines along each axis, the outer two being the square's edges, cut it into 
 pieces of the inner lines are roads; the other pieces are alleys or party walls.
 """
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -50,6 +50,7 @@ class LayoutShares(Settings):
 
 
 class Urban(Source):
+    episode_steps: ClassVar[int] = 60
     step_s: float = Field(default=2.0, ge=1e-3, le=10)
     raster_x_m: Span[Signed] = (-HALF_SIZE_M, HALF_SIZE_M)
     raster_y_m: Span[Signed] = (-HALF_SIZE_M, HALF_SIZE_M)

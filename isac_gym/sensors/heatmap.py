@@ -27,7 +27,7 @@ class Heatmap(Sensor):
     @staticmethod
     def space(config: Any) -> Box:
         width = max(config.radio.antennas, config.radar.symbols)
-        return image(2 * config.scene.counts.stations, config.radar.range_bins, width)
+        return image(2 * config.counts.stations, config.radar.range_bins, width)
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         shard.run(

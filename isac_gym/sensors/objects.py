@@ -29,7 +29,7 @@ class Objects(VectorSensor):
 
     @staticmethod
     def parts(config: Any) -> dict[str, Part]:
-        sensors, counts = config.sensors, config.scene.counts
+        sensors, counts = config.sensors, config.counts
         place, speed = [sensors.position_scale_m] * 2, [sensors.velocity_scale_mps] * 2
         return lay_out(
             user=(None, MOVER, [*place, *speed, 1]),

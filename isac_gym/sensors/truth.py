@@ -27,7 +27,7 @@ class TruthUser(Sensor):
 class TruthVehicles(Sensor):
     @staticmethod
     def space(config: Any) -> Box:
-        return numbers(max(config.scene.counts.vehicles, 1), 6, bound=TRUTH_BOUND)
+        return numbers(max(config.counts.vehicles, 1), 6, bound=TRUTH_BOUND)
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         shard.run(_vehicles, out, state.scene.vehicles, state.step)
@@ -45,7 +45,7 @@ class OfNextPaths(Sensor):
 class TruthBlocked(OfNextPaths):
     @staticmethod
     def space(config: Any) -> Box:
-        return numbers(config.scene.counts.stations, bound=1)
+        return numbers(config.counts.stations, bound=1)
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         shard.run(_blocked, out, self.paths.direct, state.scene.stations)

@@ -14,6 +14,7 @@ class Step(NamedTuple):
 
     obs: Arrays
     info: Arrays
+    playing: np.ndarray  # False for each env whose episode, on a street, had already ended; its rows mean nothing
     action: Any = None
     reward: Any = None
 
@@ -21,7 +22,7 @@ class Step(NamedTuple):
 def make_batch(env_id: str, count: int, env_kwargs: dict[str, Any], also: tuple[str, ...] = ()) -> Any:
     """A vector env that also gives the observations `also`."""
     observations = list(dict.fromkeys([*env_kwargs["observations"], *also]))
-    keywords: dict[str, Any] = env_kwargs | {"observations": observations, "autoreset_mode": "Disabled"}
+    keywords: dict[str, Any] = env_kwargs | {"observations": observations, "autoreset_mode": "NextStep"}
     return gym.make_vec(env_id, count, **keywords)
 
 
@@ -34,16 +35,18 @@ def play(env: Any, agent: Any, scene_ids: np.ndarray, deterministic: bool = True
         return {name: to_host(array) for name, array in arrays.items() if name[0] != "_"}
 
     obs, info = map(on_host, env.reset(options={"scene_id": scene_ids}))
-    yield Step(obs, info)
-    state = None
+    state, playing = None, np.ones(len(scene_ids), bool)
+    yield Step(obs, info, playing)
     for step in range(env.max_episode_steps):
         starting = np.full(len(scene_ids), step == 0)
         action, state = agent.predict({name: obs[name] for name in shown}, state, starting, deterministic)
-        new_obs, reward, _, _, new_info = env.step(action)
+        new_obs, reward, _, truncated, new_info = env.step(action)
         obs = on_host(new_obs)
-        yield Step(obs, on_host(new_info), np.asarray(action), to_host(reward))
+        yield Step(obs, on_host(new_info), playing, np.asarray(action), to_host(reward))
+        playing = playing & ~to_host(truncated)
 
 
 def mean_rate_mbps(agent: Any, scene_ids: np.ndarray) -> float:
     env = make_batch(agent.env_id, len(scene_ids), agent.env_kwargs)
-    return float(np.mean([step.info["rate_mbps"] for step in play(env, agent, scene_ids)][1:]))
+    rates_mbps = [step.info["rate_mbps"][step.playing] for step in play(env, agent, scene_ids)]
+    return float(np.concatenate(rates_mbps[1:]).mean())

@@ -17,6 +17,7 @@ import isac_gym
 from isac_agents.registry import agent_class
 from isac_agents.runs import FORMAT_VERSION, RUN_FILE, SHIPPED, WEIGHTS_FILE, differences, read_run, shipped_runs
 from isac_gym.settings import merge, plain, unknown
+from isac_gym.sources import scenes_of
 from isac_train.files import atomically, claim_folder, write_json
 from isac_train.play import mean_rate_mbps
 from isac_train.recipes import RECIPES
@@ -73,6 +74,7 @@ def train(
 
     torch.manual_seed(seed)
     learner = agent_class(agent)(env_id, architecture=chosen.architecture.model_dump(), **env_kwargs or {})
+    scenes_of(learner.config).held_out(validation_ids)
     if parent:
         learner.load_weights(parent, ignoring=kind.may_differ)
     learner.network.to(device)

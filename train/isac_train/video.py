@@ -36,6 +36,8 @@ def rollout(
     infos = []
     frames: list[np.ndarray] = []
     for step in play(env, player, checked_ids(scene_id, 1)):
+        if not step.playing[0]:
+            break
         infos.append(step.info)
         frames += env.render() if video else ()
     env.close()

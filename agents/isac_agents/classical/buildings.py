@@ -2,7 +2,6 @@
 
 from isac_gym.compute import Row, helper
 from isac_gym.compute.maths import Real, cispi, norm, real
-from isac_gym.sensors.objects import MAST
 from isac_gym.sensors.rasters import Grid
 
 RAY_STEP_CELLS = 0.5
@@ -37,12 +36,12 @@ def outdoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> tuple[Real, Re
 
 
 @helper
-def walled_off(buildings: Row, grid: Grid, station: Row, x_m: Real, y_m: Real) -> bool:
-    """Whether a march from a station to a point meets a building."""
-    dx, dy = x_m - station[MAST.x_m], y_m - station[MAST.y_m]
-    steps = int(station[MAST.valid] * norm(dx / grid[2], dy / grid[3]) / RAY_STEP_CELLS)
+def walled_off(buildings: Row, grid: Grid, start: Row, x_m: Real, y_m: Real) -> bool:
+    """Whether a march to a point meets a building. It skips a cell at the `start`, which may be on a wall."""
+    dx, dy = x_m - start[0], y_m - start[1]
+    steps = int(norm(dx / grid[2], dy / grid[3]) / RAY_STEP_CELLS)
     for k in range(2, steps):
         share = real(k) / real(steps)
-        if _indoors(buildings, grid, station[MAST.x_m] + share * dx, station[MAST.y_m] + share * dy):
+        if _indoors(buildings, grid, start[0] + share * dx, start[1] + share * dy):
             return True
     return False

@@ -18,6 +18,7 @@ from isac_gym.radio.field import trace_field
 from isac_gym.radio.paths import DIRECT, PATH, Paths
 from isac_gym.radio.sinr import Meter
 from isac_gym.scene.table import STATION, USER, VEHICLE, Scene
+from isac_gym.sensors.objects import MAST
 from isac_gym.sensors.radio_map import RadioMap, normalise
 from isac_gym.sensors.rasters import grid_of
 from isac_gym.state import BLOCKAGE, SOURCE, State
@@ -30,7 +31,7 @@ class Forecaster:
 
     def __init__(self, config: Config[Any], batch: int, particles: int, candidates: int, spread: float) -> None:
         self.batch, self.particles, self.candidates = batch, particles, min(candidates, config.links)
-        self.device, counts = Device(), config.scene.counts
+        self.device, counts = Device(), config.counts
         self.state = State(config, Scene.blank(batch * particles, 1, counts, np), self.device)
         self.state.step[:] = -1
         self.state.scene.scene_id[:] = np.tile(np.arange(particles), batch)  # each particle has its own phases
@@ -66,7 +67,8 @@ class Forecaster:
             shard.run(_draw, by_env(scene.users), by_env(scene.vehicles), tracks, bodies, self.draws, *surroundings)
             self.paths.update(state, each)
             if buildings.size:
-                shard.run(_cross_buildings, table, by_env(scene.users), stations, *surroundings, state.blockage)
+                ends = by_env(scene.users), stations, by_env(scene.scatterers)
+                shard.run(_cross_buildings, table, *ends, *surroundings, state.blockage)
             shard.run(_add_power, power, table, state.radio)
             by_env(links)[shard.rows] = np.argsort(-power[shard.rows], kind="stable")[:, None, : self.candidates]
             self.meter.measure(state, each, self.paths, links, sinr_db)
@@ -128,13 +130,25 @@ def _draw(
 
 @serial_kernel
 def _cross_buildings(
-    paths: Row, users: Row, stations: Row, buildings: Row, sensors: Array, source: Array, blockage: Array
+    paths: Row,
+    users: Row,
+    stations: Row,
+    scatterers: Row,
+    buildings: Row,
+    sensors: Array,
+    source: Array,
+    blockage: Array,
 ) -> None:
     grid, past_wall = grid_of(sensors, source), from_db(-0.5 * blockage[BLOCKAGE.wall_loss_db])
     for s in range(len(paths)):
+        x_m, y_m = users[s, 0, 0, USER.x_m], users[s, 0, 0, USER.y_m]
         for m in range(len(stations)):
-            if walled_off(buildings, grid, stations[m], users[s, 0, 0, USER.x_m], users[s, 0, 0, USER.y_m]):
+            if stations[m, MAST.valid] > 0.0 and walled_off(buildings, grid, stations[m], x_m, y_m):
                 paths[s, m, PATH.amplitude, 0] *= past_wall
+        for q in range(scatterers.shape[1]):
+            if walled_off(buildings, grid, scatterers[s, q], x_m, y_m):
+                for m in range(len(stations)):
+                    paths[s, m, PATH.amplitude, 1 + q] *= past_wall
 
 
 @serial_kernel

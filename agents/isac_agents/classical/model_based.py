@@ -35,7 +35,7 @@ class ModelBased(Agent):
         return MOTIONS[self.env_id]
 
     def needs(self) -> tuple[str, ...]:
-        counts = self.config.scene.counts
+        counts = self.config.counts
         return ("objects", "quality") + ("geometry",) * (counts.walls > 0) + ("scatterers",) * (counts.scatterers > 0)
 
     def prepare(self) -> None:
@@ -48,7 +48,7 @@ class ModelBased(Agent):
 
     def blank_memory(self, batch: int) -> Memory:
         """Tracks as predicted for the step that is being sent, their bodies, and whether the object list is faulty."""
-        count = 1 + self.config.scene.counts.vehicles
+        count = 1 + self.config.counts.vehicles
         return np.zeros((batch, count, 5, 4)), np.zeros((batch, count, len(BODY)), np.float32), np.zeros((batch, 1))
 
     def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:

@@ -39,7 +39,7 @@ class SweepOlla(Agent):
 
     def needs(self) -> tuple[str, ...]:
         """Of the object list it reads only which stations exist."""
-        return ("link_history", "probe_sinr_db") + ("objects",) * (self.config.scene.counts.stations > 1)
+        return ("link_history", "probe_sinr_db") + ("objects",) * (self.config.counts.stations > 1)
 
     def blank_memory(self, batch: int) -> Memory:
         """Each link's last measurement and its age, the probes sent, and the outer loop's margin."""

@@ -43,8 +43,8 @@ class Tracker(ModelBased):
     def needs(self) -> tuple[str, ...]:
         """Whichever of the world's own sensors it can use."""
         config, has = self.config, {"heatmap", "objects"} & {*self.config.observations}
-        has = has or {*PRESETS[self.env_id].config.observations}  # observations named only for labels change nothing
-        echoes = "heatmap" in has and config.scene.counts.stations == 1 and not config.radio.sectored
+        has = has or {*PRESETS[self.env_id].observations}  # observations named only for labels change nothing
+        echoes = "heatmap" in has and config.counts.stations == 1 and not config.radio.sectored
         unused = {"objects", "quality"} if echoes and "objects" not in has else set()
         return ("heatmap", "last_action") * echoes + tuple(name for name in super().needs() if name not in unused)
 

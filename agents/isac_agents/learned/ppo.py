@@ -24,7 +24,7 @@ class Ppo(LearnedAgent):
     Architecture = Architecture
 
     def needs(self) -> tuple[str, ...]:
-        counts = self.config.scene.counts
+        counts = self.config.scene.counts  # not a street's, so that the same weights fit with or without its buildings
         echoes = counts.stations == 1 and not self.config.radio.sectored
         return (
             ("heatmap", "scatterers") * echoes

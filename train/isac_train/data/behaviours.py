@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-import isac_gym
 from isac_agents.agent import FACE_KEYWORDS, world_of
 from isac_gym.sensors import observation_space
 from isac_train.entrants import resolve
@@ -38,22 +37,27 @@ def recorded_world(
         labels = (*LABELS, *["truth_sinr_db"] * config.has_mcs)
         observations = config.observations + (() if "observations" in env_kwargs else labels)
     names = list(observation_space(config.override({"observations": observations})))
-    steps = env_kwargs.get("max_episode_steps", isac_gym.PRESETS[env_id].episode_steps)
+    steps = env_kwargs.get("max_episode_steps", config.scene.episode_steps)
     return env_kwargs | probing | {"observations": names, "max_episode_steps": steps}
 
 
 def record(env_id: str, world: dict[str, Any], agent: Any, scene_ids: np.ndarray, seed: int) -> Arrays:
-    """One episode of each scene: T + 1 observations, T actions and rewards, and its `scene_id` and `length`."""
+    """One episode of each scene: T + 1 observations, T actions and rewards, its `scene_id` and `length`.
+
+    Past its length, an episode is zeros.
+    """
     names, settings = world["observations"], {key: value for key, value in world.items() if key != "observations"}
     player = resolve(agent, env_id, settings, offered={"seed": seed})
     env = make_batch(env_id, len(scene_ids), player.env_kwargs | {"threads": 1}, tuple(names))
     count, length, spaces = len(scene_ids), env.max_episode_steps, env.single_observation_space
-    episodes = {name: np.empty((count, length + 1, *spaces[name].shape), spaces[name].dtype) for name in names}
-    episodes["action"] = np.empty((count, length, *env.single_action_space.shape), np.int64)
-    episodes["reward"] = np.empty((count, length), np.float64)
+    episodes = {name: np.zeros((count, length + 1, *spaces[name].shape), spaces[name].dtype) for name in names}
+    episodes["action"] = np.zeros((count, length, *env.single_action_space.shape), np.int64)
+    episodes["reward"], episodes["length"] = np.zeros((count, length), np.float64), np.zeros(count, np.int64)
     for t, step in enumerate(play(env, player, scene_ids)):
+        rows = slice(None) if step.playing.all() else step.playing
         for name in names:
-            episodes[name][:, t] = step.obs[name]
+            episodes[name][rows, t] = step.obs[name][rows]
         if t:
-            episodes["action"][:, t - 1], episodes["reward"][:, t - 1] = step.action, step.reward
-    return episodes | {"scene_id": scene_ids, "length": np.full(count, length)}
+            episodes["action"][rows, t - 1], episodes["reward"][rows, t - 1] = step.action[rows], step.reward[rows]
+            episodes["length"][rows] = t
+    return episodes | {"scene_id": scene_ids}

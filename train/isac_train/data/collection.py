@@ -67,12 +67,14 @@ def collect(
     if workers is not None and (workers < 1 or ray_address):
         raise ValueError("workers must be at least 1, and cannot be combined with a Ray cluster")
     world = plain(recorded_world(env_id, agents, observations, env_kwargs or {}))
-    single = gym.make(env_id, **{key: value for key, value in world.items() if key != "device"})
+    single: Any = gym.make(env_id, **{key: value for key, value in world.items() if key != "device"})
+    if validation_scenes or test_scenes:
+        single.unwrapped.simulator.scenes.held_out(isac_gym.split_ids("test", 1))
     settings = {
         "format_version": FORMAT_VERSION,
         "env_id": env_id,
         "env_kwargs": world,
-        "env_spec": json.loads(single.spec.to_json()),  # type: ignore[union-attr]
+        "env_spec": json.loads(single.spec.to_json()),
         "world_version": isac_gym.WORLD_VERSION,
         "behaviours": list(map(str, agents)),
         "seed": int(seed),

@@ -38,8 +38,10 @@ RATIOS = {
 }
 
 
-def resampled_sums(columns: np.ndarray) -> np.ndarray:
-    """(scenes, k) to (1 + RESAMPLES, k): the column sums of the sample itself, then of each resample."""
+def resampled_sums(columns: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """(scenes, k) to (1 + RESAMPLES, k): the column sums of the sample itself, then of each resample of its blocks."""
+    order = np.argsort(block, kind="stable")
+    columns = np.add.reduceat(columns[order], np.unique(block[order], return_index=True)[1])
     return np.vstack([columns.sum(0), *(weights @ columns for weights in _weights(len(columns)))])
 
 
@@ -65,22 +67,23 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 def summarise(played: Tally, scenes: Any = slice(None)) -> dict[str, Estimate]:
     """Every metric that applies, over some of the scenes."""
     columns = np.column_stack([total[scenes] for total in played.totals.values()])
-    sums = dict(zip(played.totals, resampled_sums(columns).T, strict=True))
+    sums = dict(zip(played.totals, resampled_sums(columns, played.block[scenes]).T, strict=True))
     values = {name: ratio(sums[top], sums[bottom]) for name, (top, bottom) in RATIOS.items() if top in sums}
     if "map_rmse" in values:
         values["map_rmse"] = np.sqrt(values["map_rmse"])
-    values["p5_rate_mbps"] = _fifth_percentile(played.rate_mbps[scenes])
+    values["p5_rate_mbps"] = _fifth_percentile(played.rate_mbps[scenes], played.block[scenes])
     return {name: estimate(resamples) for name, resamples in values.items()}
 
 
-def _fifth_percentile(rate_mbps: np.ndarray) -> np.ndarray:
+def _fifth_percentile(rate_mbps: np.ndarray, block: np.ndarray) -> np.ndarray:
     """Resamples are read off a fine grid of the sample's own quantiles, so that none needs sorting."""
-    grid = np.unique(np.quantile(rate_mbps, [*PERCENTILE_GRID, 1], method="inverted_cdf"))
-    counts = np.array([np.bincount(row, minlength=len(grid)) for row in np.searchsorted(grid, rate_mbps)], float)
-    return grid[(resampled_sums(counts).cumsum(1) >= 0.05 * rate_mbps.size).argmax(1)]
+    grid = np.unique(np.nanquantile(rate_mbps, [*PERCENTILE_GRID, 1], method="inverted_cdf"))
+    rows = (np.searchsorted(grid, row[~np.isnan(row)]) for row in rate_mbps)
+    below = resampled_sums(np.array([np.bincount(row, minlength=len(grid)) for row in rows], float), block).cumsum(1)
+    return grid[(below >= 0.05 * below[:, -1:]).argmax(1)]
 
 
 def paired_difference(first: Tally, second: Tally) -> dict[str, Estimate]:
     columns = [first.totals[name] - second.totals[name] for name in ("rate", "outage")]
-    rate, outage, steps = resampled_sums(np.column_stack([*columns, first.totals["steps"]])).T
+    rate, outage, steps = resampled_sums(np.column_stack([*columns, first.totals["steps"]]), first.block).T
     return {"rate_mbps": estimate(rate / steps), "outage": estimate(outage / steps)}

@@ -102,6 +102,7 @@ def _run(
         "world_version": isac_gym.WORLD_VERSION,
         "split": split,
         "episodes": episodes,
+        "street": next(iter(played.values())).facts or None,
         "agents": {label: _describe(*entries[label], played[label]) for label in played},
         "differences": [{"agent": b, "minus": a, **paired_difference(played[b], played[a])} for a, b in pairs],
     }
@@ -122,5 +123,5 @@ def _describe(agent: Any, env_kwargs: dict[str, Any], played: Tally) -> Report:
         "predict_us": 1e6 * played.predict_s / played.rate_mbps.size,
         "metrics": summarise(played),
         "subsets": {name: {"episodes": int(s.sum()), **summarise(played, s)} for name, s in subsets.items() if s.any()},
-        "rate_quantiles_mbps": np.quantile(played.rate_mbps, CDF_LEVELS).tolist(),
+        "rate_quantiles_mbps": np.nanquantile(played.rate_mbps, CDF_LEVELS).tolist(),
     }

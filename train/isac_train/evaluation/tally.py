@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isac_agents.adaptation import highest_mcs, pick
+from isac_agents.agent import world_of
 from isac_gym.config import Config
 from isac_gym.radio.transmit import best_rates_mbps
+from isac_gym.sources import scenes_of
 from isac_train.play import Arrays, Step, make_batch, play
 
 BATCH = 256
@@ -17,8 +19,10 @@ BATCH = 256
 
 class Tally(NamedTuple):
     totals: Arrays  # each (scenes,)
-    rate_mbps: np.ndarray  # (scenes, steps)
+    rate_mbps: np.ndarray  # (scenes, steps), NaN past an episode's end
     layout: np.ndarray  # (scenes,) names
+    block: np.ndarray  # (scenes,): those that share traffic have one number, and are resampled together
+    facts: dict[str, Any]  # about a street
     predict_s: float
 
 
@@ -38,7 +42,7 @@ def tally(
 ) -> Tally:
     labels = ("truth_sinr_db", *["truth_radio_map"] * getattr(agent, "forecasts_map", False))
     timed, totals, rates, layouts = _Timed(agent), defaultdict(list), [], []
-    env = None
+    env, held_out = None, scenes_of(world_of(env_id, env_kwargs)).held_out(scene_ids)
     for batch_ids in np.split(scene_ids, range(BATCH, len(scene_ids), BATCH)):
         if env is None or env.num_envs != len(batch_ids):
             env = make_batch(env_id, len(batch_ids), env_kwargs, labels)
@@ -46,17 +50,17 @@ def tally(
         before = next(steps)
         for step in steps:
             for name, values in _score(env.config, before, step, getattr(agent, "forecast", {})).items():
-                sums[name] += values
-            batch_rates.append(step.info["rate_mbps"].astype(np.float32))
+                sums[name] += values * step.playing
+            batch_rates.append(np.where(step.playing, step.info["rate_mbps"], np.nan).astype(np.float32))
             before = step
         for name, values in sums.items():
             totals[name].append(values)
         rates.append(np.column_stack(batch_rates))
         layout = env.simulator.device.to_host(env.simulator.state.scene.layout)
-        layouts.append(np.array(env.config.scene.layout_names)[layout])
+        layouts.append(np.array(env.simulator.scenes.layout_names)[layout])
         advance(len(batch_ids))
     joined = {name: np.concatenate(parts) for name, parts in totals.items()}
-    return Tally(joined, np.concatenate(rates), np.concatenate(layouts), timed.seconds)
+    return Tally(joined, np.concatenate(rates), np.concatenate(layouts), *held_out, timed.seconds)
 
 
 def _score(config: Config[Any], before: Step, step: Step, forecast: Arrays) -> Arrays:

@@ -39,7 +39,12 @@ def ranked(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def _notes(report: dict[str, Any]) -> list[str]:
     notes = [f"{mark} {why}." for key, (mark, why) in MARKS.items() if any(a[key] for a in report["agents"].values())]
-    return [" ".join(["Brackets are 95% bootstrap intervals over scenes.", *notes])]
+    over = "scenes"
+    if street := report["street"]:
+        over = f"{street['blocks']} blocks of time" if street["held_out"] else "passages"
+        seen = "" if street["held_out"] else ", which are not held out from training"
+        notes.insert(0, f"The scenes are {street['passages']} distinct passages{seen}.")
+    return [" ".join([f"Brackets are 95% bootstrap intervals over {over}.", *notes])]
 
 
 def format_report(report: dict[str, Any], details: bool = False) -> str:

@@ -16,4 +16,4 @@ class BeamRnnRecipe(EchoRecipe):
     def losses(self, batch: dict[str, Tensor], belief: Belief) -> dict[str, Tensor]:
         quality = (batch["blocked"] * batch["nlos"] + (1 - batch["blocked"]) * batch["los"]).square()
         target = quality / (quality.sum(-1, keepdim=True) + 1e-9)
-        return {"beam": -(target * self.network.heads(belief, batch["tokens"]).los.log_softmax(-1)).sum(-1).mean()}
+        return {"beam": -(target * self.network.heads(belief, batch["tokens"]).los.log_softmax(-1)).sum(-1)}

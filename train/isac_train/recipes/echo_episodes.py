@@ -54,18 +54,21 @@ class EchoEpisodes:
             self.env = make_batch(self.agent.env_id, self.settings.fresh_episodes, self.agent.env_kwargs, wanted)
 
     def frames(self, can_play: bool) -> Iterator[Arrays]:
-        """The observations of a new batch of episodes, step by step."""
+        """The observations of a new batch of episodes, step by step, and whether each is still `playing`."""
         count = self.settings.fresh_episodes
         if self.dataset:
-            episodes = [self.dataset[int(index)] for index in self.rng.integers(len(self.dataset), size=count)]
-            for step in range(min(len(episode["heatmap"]) for episode in episodes)):
-                yield {name: np.stack([e[name][step] for e in episodes]) for name in self.dataset.observations}
+            episodes = [
+                self.dataset.store.episode(int(index)) for index in self.rng.integers(len(self.dataset), size=count)
+            ]
+            for step in range(len(episodes[0]["heatmap"])):
+                obs = {name: np.stack([e[name][step] for e in episodes]) for name in self.dataset.observations}
+                yield obs | {"playing": np.array([step <= episode["length"] for episode in episodes])}
             return
         player: Any = self.guides[int(self.rng.random() < 0.25)]
         if can_play and self.rng.random() < OWN_SHARE:
             player = _Wavering(self.agent, self.rng)
         for step_played in play(self.env, player, self.rng.integers(*SPLITS["train"], count)):
-            yield step_played.obs
+            yield step_played.obs | {"playing": step_played.playing}
 
     def add(self, frames: Iterator[Arrays]) -> None:
         first = next(frames)
@@ -90,6 +93,7 @@ class EchoEpisodes:
             "beam": self.agent.last_link(obs).astype(np.float32),
             "user_bins": np.column_stack([radio.beams / 2 * (x_m / range_m + 1) - 0.5, range_m / radio.range_bin_m]),
             "velocity": obs["truth_user"][:, 1, 2:] / self.agent.config.doppler_bin_mps,
+            "playing": obs["playing"],
             "blocked": obs["truth_blocked"],
         }
         for name in ("los", "nlos"):  # eq. 18

@@ -44,10 +44,11 @@ class EchoRecipe(Recipe):
         self.network.train()  # cuDNN's LSTM has no backward pass in eval mode
         belief, _ = self.network.remember(batch["latent"], batch["beam"], batch["prior"])
         self.episodes.refresh(rows, belief.prior)
-        losses = self.losses(batch, belief)
+        weights = batch["playing"] / batch["playing"].sum()
+        losses = {name: (weights * loss).sum() for name, loss in self.losses(batch, belief).items()}
         self.descend(torch.stack(list(losses.values())).sum(), settings.learning_rate * one_cycle(progress))
         return {name: loss.item() for name, loss in losses.items()}
 
     @abstractmethod
     def losses(self, batch: dict[str, Tensor], belief: Belief) -> dict[str, Tensor]:
-        """Weighted terms, to be summed."""
+        """Weighted terms, each (batch, time), to be summed."""

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from isac_agents.learned.world_model.memory import Belief
 from isac_agents.learned.world_model.vision import to_levels
@@ -16,6 +15,10 @@ from isac_train.recipes.recipe import Task, one_cycle
 
 SINR_FLOOR_DB = -10.0  # no MCS works below this
 FRAME_STRIDE, FRAME_REPLAYS = 4, 4
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(-1)
 
 
 class Wm4IsacSettings(EchoSettings):
@@ -62,7 +65,8 @@ class Wm4IsacRecipe(EchoRecipe):
         vision, size = self.network.vision, self.settings.vision_batch
         if self.frames_left <= 0:
             steps = enumerate(self.episodes.frames(can_play=False))
-            kept = [(obs["heatmap"], self.agent.last_link(obs)) for step, obs in steps if step % FRAME_STRIDE == 0]
+            seen = (obs for step, obs in steps if step % FRAME_STRIDE == 0)
+            kept = [(obs["heatmap"][obs["playing"]], self.agent.last_link(obs)[obs["playing"]]) for obs in seen]
             self.frames = [np.concatenate(column) for column in zip(*kept, strict=True)]
             self.frames_left = FRAME_REPLAYS * len(self.frames[0])
         self.frames_left -= size
@@ -81,19 +85,20 @@ class Wm4IsacRecipe(EchoRecipe):
         scores = self.network.heads(belief, batch["tokens"], min(settings.candidates, self.agent.config.radio.beams))
         los, nlos = (batch[name].take_along_dim(scores.candidates, -1) for name in ("los", "nlos"))
         following = self.network.next_latent(belief, latent, beam, beam.roll(-1, 1)).log_density(latent.roll(-1, 1))
+        has_next = torch.nn.functional.pad(batch["playing"][:, 1:], (0, 1))
         losses = {
-            "dynamics": -settings.dynamics_weight * following[:, :-1].mean() / latent.shape[-1],
-            "los": settings.los_weight * cross_entropy(scores.los, los),
-            "blockage": settings.blockage_weight * cross_entropy(scores.blocked, batch["blocked"].expand_as(los)),
-            "nlos": settings.nlos_weight * cross_entropy(scores.nlos, nlos),
-            "position": -settings.position_weight * belief.user.log_density(batch["user_bins"]).mean(),
-            "velocity": settings.velocity_weight * (belief.velocity - batch["velocity"]).abs().sum(-1).mean(),
+            "dynamics": -settings.dynamics_weight * has_next * following / latent.shape[-1],
+            "los": settings.los_weight * _cross_entropy(scores.los, los),
+            "blockage": settings.blockage_weight * _cross_entropy(scores.blocked, batch["blocked"].expand_as(los)),
+            "nlos": settings.nlos_weight * _cross_entropy(scores.nlos, nlos),
+            "position": -settings.position_weight * belief.user.log_density(batch["user_bins"]),
+            "velocity": settings.velocity_weight * (belief.velocity - batch["velocity"]).abs().sum(-1),
         }
         if "sinr_db" in batch:
             sinr_db = batch["sinr_db"].take_along_dim(scores.candidates, -1)
             # The beams that look best matter most. The weight comes from the forecast, so it biases nothing.
             weight = (scores.sinr.moments()[0].detach() / 4).softmax(-1) + 0.5 / sinr_db.shape[-1]
-            likelihood = (weight * scores.sinr.log_likelihood(sinr_db, SINR_FLOOR_DB)).sum(-1).mean()
+            likelihood = (weight * scores.sinr.log_likelihood(sinr_db, SINR_FLOOR_DB)).sum(-1)
             losses["sinr"] = -settings.sinr_weight * likelihood
         return losses
 

@@ -7,7 +7,7 @@ import psutil
 
 from isac_gym.compute import open_device
 from isac_gym.settings import unknown
-from isac_train.speed import stepping, tools
+from isac_train.speed import stepping, street, tools
 
 JOBS = {
     "env": stepping.time_envs,
@@ -16,6 +16,7 @@ JOBS = {
     "agents": tools.time_agents,
     "render": tools.time_rendering,
     "data": tools.time_datasets,
+    "street": street.time_street,
 }
 
 

@@ -21,22 +21,22 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "Roadside": (ROADSIDE, {}),
     "highway": (HIGHWAY, {}),
     "Urban": (URBAN, {}),
-    "Urban with its radio map": (URBAN, {"observations": [*PRESETS[URBAN].config.observations, "truth_radio_map"]}),
+    "Urban with its radio map": (URBAN, {"observations": [*PRESETS[URBAN].observations, "truth_radio_map"]}),
 }
 
 
-def _script(env_id: str, count: int) -> np.ndarray:
+def _script(env_id: str, count: int, street: Any = None) -> np.ndarray:
     """(steps, count, ...) actions for the first scenes. Cost depends on where the beam points, so it has to be real."""
-    agent = isac_agents.load("extrapolated-los", env_id)
+    agent = isac_agents.load("extrapolated-los", env_id, street=street)
     env = make_batch(env_id, min(count, BATCH), agent.env_kwargs)
     actions = np.array([step.action for step in play(env, agent, np.arange(env.num_envs))][1:])
     return actions[:, np.arange(count) % BATCH]
 
 
-def _batched_seconds(env_id: str, count: int, budget_s: float, **keywords: Any) -> float:
+def batched_seconds(env_id: str, count: int, budget_s: float, **keywords: Any) -> float:
     env = gym.make_vec(env_id, count, **keywords)
     device = env.simulator.device  # type: ignore[attr-defined]
-    script = device.xp.asarray(_script(env_id, count))
+    script = device.xp.asarray(_script(env_id, count, keywords.get("street")))
 
     def episode() -> None:
         env.reset(options={"scene_id": np.arange(count) % BATCH})
@@ -66,11 +66,11 @@ def time_envs(budget_s: float, device: str) -> str:
         return f"{1e6 * seconds:.3g} µs, {cube_s / seconds:,.0f}x"
 
     for name, (env_id, keywords) in CASES.items():
-        one_s = _batched_seconds(env_id, BATCH, budget_s, threads=1, **keywords)
+        one_s = batched_seconds(env_id, BATCH, budget_s, threads=1, **keywords)
         if device == "cuda":
-            most_s = _batched_seconds(env_id, CARD_BATCH, budget_s, device=device, **keywords)
+            most_s = batched_seconds(env_id, CARD_BATCH, budget_s, device=device, **keywords)
         else:
-            most_s = _batched_seconds(env_id, BATCH, budget_s, threads=cores, **keywords)
+            most_s = batched_seconds(env_id, BATCH, budget_s, threads=cores, **keywords)
         single_s = _single_seconds(env_id, budget_s, **keywords)
         rows.append([name, cell(single_s), cell(one_s), f"{1 / most_s:,.0f} steps/s", f"{one_s / most_s:.2f}x"])
     most = f"{CARD_BATCH:,} envs, GPU" if device == "cuda" else f"{BATCH} envs, {cores} threads"

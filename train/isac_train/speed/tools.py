@@ -4,6 +4,8 @@ import importlib.util
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -70,23 +72,37 @@ def time_rendering(budget_s: float, device: str) -> str:
     return table(["world", "frames/s, stepping included"], rows)
 
 
-def _watch_memory(samples: list[int], done: threading.Event) -> None:
-    while not done.wait(1.0):
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        samples.append(sum(process.memory_info().rss for process in family if process.is_running()))
+@contextmanager
+def resident_bytes() -> Iterator[list[int]]:
+    """Samples of the memory of this process and its workers, taken while the block runs."""
+    samples: list[int] = []
+    done = threading.Event()
+
+    def watch() -> None:
+        while not samples or not done.wait(0.1):
+            with suppress(psutil.NoSuchProcess):
+                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                samples.append(sum(process.memory_info().rss for process in family))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
 
 
 def time_datasets(budget_s: float, device: str) -> str:
     from torch.utils.data import DataLoader
 
-    resident: list[int] = []
-    done = threading.Event()
-    threading.Thread(target=_watch_memory, args=(resident, done), daemon=True).start()
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.perf_counter()
-        folder = isac_train.collect(ROADSIDE, scratch, DATASET_SCENES, env_kwargs={"device": device}, progress=False)
-        writing_s = time.perf_counter() - began
-        done.set()
+        with resident_bytes() as resident:
+            began = time.perf_counter()
+            folder = isac_train.collect(
+                ROADSIDE, scratch, DATASET_SCENES, env_kwargs={"device": device}, progress=False
+            )
+            writing_s = time.perf_counter() - began
         began = time.perf_counter()
         loader: Any = DataLoader(isac_train.RolloutDataset(folder), 8, shuffle=True, num_workers=2)
         steps = sum(int(batch["length"].sum()) for batch in loader)

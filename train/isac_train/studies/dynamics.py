@@ -63,7 +63,7 @@ def _trial(agent: Any, scene_ids: np.ndarray) -> Arrays:
 
 def _mean(values: np.ndarray, digits: int) -> str:
     """Of (scenes, trials), with its interval."""
-    found = estimate(resampled_sums(values.mean(1, keepdims=True))[:, 0] / len(values))
+    found = estimate(resampled_sums(values.mean(1, keepdims=True), np.arange(len(values)))[:, 0] / len(values))
     return "{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]".format(**found, digits=digits)
 
 

@@ -27,7 +27,7 @@ class WorldModel(nn.Module):
 
     def __init__(self, config: Config[Any], architecture: Architecture) -> None:
         super().__init__()
-        if config.scene.counts.stations > 1 or config.radio.sectored:
+        if config.counts.stations > 1 or config.radio.sectored:
             raise ValueError("this network needs a world with one station and DFT beams")
         beams, hidden, latent_size = config.radio.beams, architecture.hidden, architecture.latent_size
         self.vision = (

@@ -1,0 +1,1 @@
+"""Scenes from a user's own street. This needs the extra "street"."""
