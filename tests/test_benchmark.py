@@ -133,11 +133,25 @@ def test_options_and_probes_are_swept_for_the_agents_that_have_them():
 def test_the_papers_sweeps_run_and_plot(name, tmp_path):
     files = ["--json", str(tmp_path / "out.json"), "--plot", str(tmp_path / "out.png")]
     assert (
-        main(["benchmark", "--env", URBAN, "--agents", "sweep-olla", "ppo", "--episodes", "4", "--sweep", name, *files])
+        main(
+            [
+                "benchmark",
+                "--env",
+                URBAN,
+                "--agents",
+                "sweep-olla",
+                "radar-ekf",
+                "--episodes",
+                "4",
+                "--sweep",
+                name,
+                *files,
+            ]
+        )
         == 0
     )
     report = json.loads((tmp_path / "out.json").read_text())
-    changes = any(len(set(rates(report, agent))) > 1 for agent in ("sweep-olla", "ppo"))
+    changes = any(len(set(rates(report, agent))) > 1 for agent in ("sweep-olla", "radar-ekf"))
     assert changes != (name == "event-dropout")  # neither looks at events
     assert (tmp_path / "out.png").stat().st_size > 5000
 

@@ -60,7 +60,8 @@ class Plane:
         if not self.in_degrees:
             return point_m
         project, offset_m = self._projection
-        return np.array(project(*(point_m - offset_m), inverse=True))
+        x_m, y_m = point_m - offset_m
+        return np.array(project(x_m, y_m, inverse=True))
 
 
 def _looks_like_degrees(trace: Trace) -> bool:

@@ -24,7 +24,7 @@ def opened(path: str) -> Iterator[Any]:
     """A binary stream, with a progress bar if reading takes over a second."""
     try:
         bar = {"desc": Path(path).name, "delay": 1, "leave": False, "disable": None}
-        with open(path, "rb") as raw, tqdm.wrapattr(raw, "read", Path(path).stat().st_size, **bar) as counted:  # type: ignore[call-overload]
+        with open(path, "rb") as raw, tqdm.wrapattr(raw, "read", Path(path).stat().st_size, **bar) as counted:
             yield gzip.GzipFile(fileobj=counted) if path.lower().endswith(".gz") else counted
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"cannot read {path}: {error}") from None

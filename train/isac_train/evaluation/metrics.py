@@ -68,7 +68,9 @@ def summarise(played: Tally, scenes: Any = slice(None)) -> dict[str, Estimate]:
     """Every metric that applies, over some of the scenes."""
     columns = np.column_stack([total[scenes] for total in played.totals.values()])
     sums = dict(zip(played.totals, resampled_sums(columns, played.block[scenes]).T, strict=True))
-    values = {name: ratio(sums[top], sums[bottom]) for name, (top, bottom) in RATIOS.items() if top in sums}
+    values = {
+        name: ratio(sums[top], sums[bottom]) for name, (top, bottom) in RATIOS.items() if {top, bottom} <= sums.keys()
+    }
     if "map_rmse" in values:
         values["map_rmse"] = np.sqrt(values["map_rmse"])
     values["p5_rate_mbps"] = _fifth_percentile(played.rate_mbps[scenes], played.block[scenes])
