@@ -51,7 +51,7 @@ class ActionCheck:
         if single and all(0 <= value < size for value, size in zip(array.tolist()[0], self.sizes, strict=True)):
             return array.copy()
         if not validate:  # kernels do not check bounds
-            array = array.clip(0, limits - 1)
+            array = array.astype(np.int64).clip(0, limits - 1)
         elif not (fine := (array >= 0) & (array < limits) & (array.dtype.kind != "f" or array == array.round())).all():
             raise self._refusal(*(self.device.to_host(a) for a in (array, fine)))
         return xp.asarray(array).astype(np.int64, order="C")

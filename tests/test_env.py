@@ -205,6 +205,12 @@ def test_memory_stays_flat_and_bounds_are_built_only_on_demand():
     assert held[2] - held[1] < 20_000
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_unchecked_actions_cannot_reach_outside_the_codebook():
+    env, *_ = start(ROADSIDE, 3, validate_actions=False)
+    assert set(env.step(np.array([np.nan, -7, 1e3]))[-1]["link"]) == {0, 63}
+
+
 def test_masks_rule_out_absent_stations():
     env, obs, _ = start(URBAN, 32, probes=1, observations=["truth_sinr_db"])
     links = (obs["truth_sinr_db"].reshape(32, 4, 8).max(-1) > -40).repeat(8, 1)

@@ -67,11 +67,9 @@ def _field(
         for k in lanes(1 + beams):
             amplitude = beam_amplitude(codebook, real(k - 1), cos, sin) if k > 0 else 1.0
             gains[q, k] = amplitude * amplitude
-        start, rcs_m2, out_m = (
-            scatterer_position(scatterers[q]),
-            scatterers[q, SCATTERER.rcs_m2],
-            outward[LEG.length_m, q],
-        )
+        start = scatterer_position(scatterers[q])
+        rcs_m2 = scatterers[q, SCATTERER.rcs_m2]
+        out_m = outward[LEG.length_m, q]
         arriving = at_1_m * passed(outward, q)
         for c in lanes(cells):
             put_leg(legs, c, start, points_m[0, c], points_m[1, c], height, owner)

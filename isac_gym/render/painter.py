@@ -27,18 +27,14 @@ class Painter:
         (west, east), (south, north) = config.scene.raster_x_m, config.scene.raster_y_m
         self.wide = east - west > 2 * (north - south)
         if self.wide:
-            self.street_rect, self.image_rect, self.plot_rect = (
-                (12, 44, 936, 270),
-                (12, 346, 384, 186),
-                (452, 346, 496, 170),
-            )
+            self.street_rect = (12, 44, 936, 270)
+            self.image_rect = (12, 346, 384, 186)
+            self.plot_rect = (452, 346, 496, 170)
             centre_m, width_m = OPEN_ROAD_VIEW
         else:
-            self.street_rect, self.image_rect, self.plot_rect = (
-                (12, 44, 488, 488),
-                (552, 64, 260, 260),
-                (552, 364, 396, 152),
-            )
+            self.street_rect = (12, 44, 488, 488)
+            self.image_rect = (552, 64, 260, 260)
+            self.plot_rect = (552, 364, 396, 152)
             centre_m, width_m = ((west + east) / 2, (south + north) / 2), max(east - west, north - south)
         self.street = Street(config, self.street_rect[2:], centre_m, width_m)
         self.colours = matplotlib.colormaps["magma"](np.arange(256), bytes=True)[:, :3]
@@ -117,10 +113,8 @@ class Painter:
             )
         (west, east), (south, north) = self.config.scene.raster_x_m, self.config.scene.raster_y_m
         x_m, y_m = moment.users[0, :2]
-        x, y = (
-            left + width * np.clip((x_m - west) / (east - west), 0, 1),
-            top + height * np.clip((north - y_m) / (north - south), 0, 1),
-        )
+        x = left + width * np.clip((x_m - west) / (east - west), 0, 1)
+        y = top + height * np.clip((north - y_m) / (north - south), 0, 1)
         ImageDraw.Draw(frame).ellipse((x - 4, y - 4, x + 4, y + 4), theme.USER, theme.PAGE)
 
     def _rates(self, frame: Image.Image, moment: Moment) -> None:

@@ -65,19 +65,15 @@ def survey(street: Street, sectored: bool) -> Site:
     by_type, default_types = bodies_of(set(trace.types.values()), street)
     bodies = np.array([by_type[trace.types[vehicle]] for vehicle in vehicles], np.float32)
     samples = np.empty((len(rows), len(SAMPLE)), np.float32)
-    samples[:, SAMPLE.heading_x : SAMPLE.speed_mps], samples[:, SAMPLE.speed_mps] = (
-        facing(rows["angle_deg"]),
-        rows["speed_mps"],
-    )
+    samples[:, SAMPLE.heading_x : SAMPLE.speed_mps] = facing(rows["angle_deg"])
+    samples[:, SAMPLE.speed_mps] = rows["speed_mps"]
     lengths_m = bodies[:, :1].repeat(tracks[:, 1] - tracks[:, 0] + 1, 0)
     samples[:, :2] = to_frame(_points(rows)) - samples[:, SAMPLE.heading_x : SAMPLE.speed_mps] * lengths_m / 2
 
     nearby = buildings[shapely.dwithin(buildings, shapely.multipoints(places), reach_m + MARGIN_M)]
     merged = shapely.get_parts(shapely.union_all(nearby).simplify(0.2))
-    names, where = (
-        list(trace.numbers),
-        [plane.to_trace(place + origin_m).round(7 if plane.in_degrees else 2) for place in places],
-    )
+    names = list(trace.numbers)
+    where = [plane.to_trace(place + origin_m).round(7 if plane.in_degrees else 2) for place in places]
     masts = [
         {"x": float(x), "y": float(y), "bearing_deg": round(b, 2)}
         for (x, y), b in zip(where, bearings_deg.tolist(), strict=True)

@@ -110,10 +110,8 @@ def _csv_batches(path: str) -> Iterator[pyarrow.RecordBatch]:
 def _read_csv(trace: Trace) -> None:
     for batch in _csv_batches(trace.path):
         ids, times = batch["id"].dictionary_encode(), batch["time"].dictionary_encode()
-        names, (_, firsts) = (
-            [name.strip() for name in ids.dictionary.to_pylist()],
-            np.unique(ids.indices, return_index=True),
-        )
+        names = [name.strip() for name in ids.dictionary.to_pylist()]
+        firsts = np.unique(ids.indices, return_index=True)[1]
         numbers = np.array([trace.numbers[name] if name else -1 for name in names], np.int32)  # an empty step has no id
         for number, kind in zip(numbers.tolist(), batch["type"].take(firsts).to_pylist(), strict=True):
             trace.types.setdefault(number, (kind or "").strip() or UNTYPED)

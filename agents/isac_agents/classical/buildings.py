@@ -10,10 +10,8 @@ RAY_STEP_CELLS = 0.5
 @helper
 def _indoors(buildings: Row, grid: Grid, x_m: Real, y_m: Real) -> bool:
     last = real(len(buildings)) - 1.001
-    column, row = (
-        min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last),
-        min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last),
-    )
+    column = min(max((x_m - grid[0]) / grid[2] - 0.5, 0.0), last)
+    row = min(max((grid[1] - y_m) / grid[3] - 0.5, 0.0), last)
     c, r = int(column), int(row)
     right, down = column - real(c), row - real(r)
     upper = (1.0 - right) * real(buildings[r, c]) + right * real(buildings[r, c + 1])

@@ -154,10 +154,8 @@ def _crowded(tracks: Row, bodies: Row, rig: Array) -> bool:
     for k in range(1, len(tracks)):
         for end in range(-1, 2):
             reach_m = 0.5 * bodies[k, BODY.length_m] * end
-            px, py = (
-                tracks[k, 0, 0] + reach_m * bodies[k, BODY.heading_x],
-                tracks[k, 0, 1] + reach_m * bodies[k, BODY.heading_y],
-            )
+            px = tracks[k, 0, 0] + reach_m * bodies[k, BODY.heading_x]
+            py = tracks[k, 0, 1] + reach_m * bodies[k, BODY.heading_y]
             pr = max(norm(px, py), 1.0)
             if (
                 alive(tracks[k])

@@ -56,10 +56,8 @@ class ModelBased(Agent):
         batch, stations = len(tracks), STATION_AT_ORIGIN.repeat(len(tracks), 0)
         if "objects" in obs:
             objects, cue = self.read(obs, "objects"), obs["quality"][:, OBJECTS_CUE].copy()
-            stations, blockers = (
-                objects["stations"],
-                objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)],
-            )
+            stations = objects["stations"]
+            blockers = objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)]
             self.device.run(batch, take_objects, *memory, objects["user"], blockers.copy(), cue, self._sensors)
         self.refine(obs, tracks, bodies)
         self.device.run(batch, coast_tracks, tracks, bodies, self.config.scene.step_s, self._motion)
@@ -75,10 +73,8 @@ class ModelBased(Agent):
         if self.sees_vehicles:
             self.forecast["blocked"] = forecaster.blocked_chance()
         if self.forecasts_map:
-            mean, station = (
-                self._forecaster(batch, 1),
-                self.forecast["link_scores"].argmax(1) // self.config.radio.beams,
-            )
+            mean = self._forecaster(batch, 1)
+            station = self.forecast["link_scores"].argmax(1) // self.config.radio.beams
             mean(*known)
             self.forecast["radio_map"] = mean.radio_map(objects["map_centre"], station, stations, buildings)
         return self.decide(obs, tracks, links, sinr_db)
