@@ -187,9 +187,9 @@ def test_mistakes_are_one_clear_line(arguments, message, capsys):
 
 def test_speed_reports_every_world_beside_the_cube(capsys, monkeypatch):
     monkeypatch.setattr("isac_train.speed.stepping.BATCH", 16)
-    assert main(["speed", "env", "render", "--seconds", "0.01"]) == 0
+    assert main(["speed", "env", "sionna", "render", "--seconds", "0.01"]) == 0
     text = capsys.readouterr().out
-    assert all(word in text for word in ("literal cube", "Roadside", "highway", "radio map", "frames/s"))
+    assert all(word in text for word in ("literal cube", "Roadside", "highway", "radio map", "Sionna", "frames/s"))
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -17,7 +17,8 @@ from isac_gym.sensors.radio_map import HIGHEST_DB, LOWEST_DB
 
 Rect = tuple[int, int, int, int]  # left, top, width, height
 FRAME = 960, 544
-HEATMAP_SPAN_DB = (-3.0, 24.0)
+HEATMAP_SPAN_DB = (-2.0, 22.0)
+NOISE_SHOWN_FROM_DB = 1.0  # fainter speckle would double the size of a GIF
 OPEN_ROAD_VIEW = (0.0, 44.0), 360.0  # centre and width in metres
 
 
@@ -93,7 +94,8 @@ class Painter:
         side, config = min((width - 12) // 2, height), self.config
         for k, (title, size) in enumerate([("angle", config.radio.antennas), ("Doppler", config.radar.symbols)]):
             rect = left + k * (side + 12), top, side, side
-            self._tile(frame, rect, moment.image[k, ::-1, :size] / LEVELS_PER_DB, HEATMAP_SPAN_DB, smooth=False)
+            power_db = np.maximum(moment.image[k, ::-1, :size] / LEVELS_PER_DB, NOISE_SHOWN_FROM_DB)
+            self._tile(frame, rect, power_db, HEATMAP_SPAN_DB, smooth=False)
             write(frame, rect[0], top - 13, f"echo: range by {title}")
         write(frame, left + 5, top + 10, f"{config.radar.range_bins * config.radio.range_bin_m:.0f} m", size=11)
 

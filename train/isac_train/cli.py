@@ -84,8 +84,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=["cpu", "cuda"], default="cpu", help="where the network runs")
 
     add = command(_speed, world=False)
-    add("jobs", nargs="*", metavar="JOB", help="env (the default), memory, sb3, agents, render, data or street")
-    add("--seconds", type=float, default=1.0, help="to spend on each figure of env and sb3")
+    add("jobs", nargs="*", metavar="JOB", help="env (the default), memory, sb3, sionna, agents, render, data or street")
+    add("--seconds", type=float, default=1.0, help="to spend on each figure of stepping")
     add("--device", choices=["cpu", "cuda"], default="cpu")
 
     add = command(_reproduce, world=False)

@@ -1,5 +1,6 @@
 """`isac-gym speed`: each job times one interface, and gives a table."""
 
+import pkgutil
 import platform
 from collections.abc import Iterator, Sequence
 
@@ -7,16 +8,17 @@ import psutil
 
 from isac_gym.compute import open_device
 from isac_gym.settings import unknown
-from isac_train.speed import stepping, street, tools
 
+# Imported when asked for, as some need extras.
 JOBS = {
-    "env": stepping.time_envs,
-    "memory": stepping.weigh_envs,
-    "sb3": stepping.time_vec_env,
-    "agents": tools.time_agents,
-    "render": tools.time_rendering,
-    "data": tools.time_datasets,
-    "street": street.time_street,
+    "env": "stepping:time_envs",
+    "memory": "stepping:weigh_envs",
+    "sb3": "stepping:time_vec_env",
+    "sionna": "peer:time_sionna",
+    "agents": "tools:time_agents",
+    "render": "tools:time_rendering",
+    "data": "tools:time_datasets",
+    "street": "street:time_street",
 }
 
 
@@ -30,4 +32,4 @@ def report_speed(jobs: Sequence[str], seconds: float, device: str) -> Iterator[s
         machine += f", {opened.xp.cuda.runtime.getDeviceProperties(opened.xp.cuda.Device().id)['name'].decode()}"
     yield machine
     for job in jobs:
-        yield JOBS[job](seconds, device)
+        yield pkgutil.resolve_name(f"{__name__}.{JOBS[job]}")(seconds, device)
