@@ -18,6 +18,7 @@ GATE = 20.0  # χ² of range, angle and Doppler
 PEAK_NOISE_BINS = 0.3  # of a peak of unit amplitude
 CLEAR_AMPLITUDE = 2.5  # an echo this strong cannot be missed
 LOST_AFTER_STEPS = 45
+SUSPECT = BODY.length_m  # the user has no body, so this column holds the range of the last frame's rival to its track
 HALF_SCREEN_M = (1.2, 4.0)  # what the half-width of a blocker known only by its echoes may be
 
 
@@ -127,7 +128,7 @@ def _find_user(user: Row, peaks: Row, beam: Real, blur_bins: Real, rig: Array) -
 
 
 @helper
-def _acquire(user: Row, peaks: Row, beam: Real, rig: Array) -> None:
+def _acquire(user: Row, body: Row, peaks: Row, beam: Real, rig: Array) -> None:
     """Start on the rearmost echo near the beam that is as bright as a user. Start again if one shows up behind the
     track: it was following the blocker, which hid the user at first."""
     chosen, rear_m = -1, 0.0
@@ -138,11 +139,16 @@ def _acquire(user: Row, peaks: Row, beam: Real, rig: Array) -> None:
             continue
         y = _place(peak, beam, rig)[1] - 3.0 * offset
         if alive(user):
-            behind = peak[PEAK.range_bin] > 1.15 * _predicted(user, PEAK.range_bin, rig)[0]
-            y = y if behind and peak[PEAK.amplitude] > 1.1 else 0.0
+            behind = peak[PEAK.range_bin] > 1.15 * _predicted(user, PEAK.range_bin, rig)[0] and y > 1.1 * user[0, 1]
+            rows_away = np.abs(peak[PEAK.range_bin] - peaks[0, PEAK.range_bin])
+            sidelobe = (
+                peaks[0, PEAK.amplitude] / (PI * rows_away) if k > 0 else 0.0
+            )  # what may be left of the strongest
+            y = y if behind and peak[PEAK.amplitude] > 0.7 * sidelobe else 0.0
         if y > rear_m:
             chosen, rear_m = k, y
-    if chosen >= 0:
+    suspected, body[SUSPECT] = body[SUSPECT], peaks[chosen, PEAK.range_bin] if chosen >= 0 else 0.0
+    if chosen >= 0 and (not alive(user) or np.abs(body[SUSPECT] - suspected) < 1.0):  # noise does not come twice
         _start(user, peaks[chosen], beam, rig)
 
 
@@ -173,7 +179,7 @@ def take_echoes(tracks: Row, bodies: Row, peaks: Row, beam: Row, blur_bins: floa
     if alone and bodies[0, BODY.unseen] > LOST_AFTER_STEPS:
         user[:] = 0.0
     if alone:
-        _acquire(user, peaks, beam, rig)
+        _acquire(user, bodies[0], peaks, beam, rig)
     if not alive(user):
         return
     blur = blur_bins * (10.0 if not alone and _crowded(tracks, bodies, rig) else 1.0)

@@ -19,7 +19,7 @@ UNLISTED_TRAVEL_M = 12.0  # how much nearer an unlisted vehicle's end may be by 
 # Tuned on validation scenes.
 TUNED: dict[str, dict[str, Any]] = {
     HIGHWAY: {"caution": 1.4},
-    ROADSIDE: {},
+    ROADSIDE: {"blur_bins": 0.06, "forget_after_s": 4.0},
     URBAN: {"particles": 32, "caution": 2.0, "unlisted_per_m": 0.0025},
 }
 

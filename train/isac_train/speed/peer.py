@@ -1,7 +1,8 @@
-"""Time Sionna, the nearest peer, at the two jobs that it shares with us. Each side has one thread and its best batch."""
+"""Time Sionna, the nearest peer, at the two jobs that it shares with us, on one thread and its best batch."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from sionna.phy.channel import cir_to_ofdm_channel, subcarrier_frequencies
@@ -55,7 +56,7 @@ def _rates(batch: int) -> torch.Tensor:
 
 def _best_seconds(job: Callable[[int], object], batches: tuple[int, ...], budget_s: float) -> float:
     with threadpool_limits(1), torch.inference_mode():
-        return min(median_seconds(lambda batch=batch: job(batch), budget_s) / batch for batch in batches)
+        return min(median_seconds(partial(job, batch), budget_s) / batch for batch in batches)
 
 
 def time_sionna(budget_s: float, device: str) -> str:
