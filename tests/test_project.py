@@ -54,7 +54,7 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch):
 def test_every_command_in_the_docs_parses():
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("isac-gym ")]
-    assert len(commands) > 15
+    assert len(commands) > 30
     for command in commands:
         _parser().parse_args(command)
 

@@ -5,6 +5,7 @@ Adler-32 checksum, and the file format has checksums on its own index.
 """
 
 import hashlib
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -57,17 +58,19 @@ class ShardReader:
         self.path = path
         try:
             self.file = h5py.File(path, "r", locking=False)
-            self.arrays = {name: self.file[name] for name in self.file}
-            self.columns = {name: array[:] for name, array in self.arrays.items() if array.ndim == 1}
+            stored = {name: self.file[name] for name in self.file}
+            self.columns = {name: array[:] for name, array in stored.items() if array.ndim == 1}
+            self.arrays = {name: (a.id, a.dtype, a.shape[1:]) for name, a in stored.items()}  # slow to ask h5py for
         except (OSError, KeyError, RuntimeError) as error:
             raise self._damaged(error) from None
 
     def episode(self, name: str, row: int) -> np.ndarray:
         try:
-            array = self.arrays[name]
-            _, chunk = array.id.read_direct_chunk((row, *[0] * (array.ndim - 1)))
-            plain = isal_zlib.decompress(chunk, bufsize=array.dtype.itemsize * array.size // len(array))
-            return np.frombuffer(plain, array.dtype).reshape(array.shape[1:])
+            array, dtype, shape = self.arrays[name]
+            _, chunk = array.read_direct_chunk((row, *[0] * len(shape)))
+            # With a byte to spare, the buffer is not grown to look for more.
+            plain = isal_zlib.decompress(chunk, bufsize=dtype.itemsize * math.prod(shape) + 1)
+            return np.frombuffer(plain, dtype).reshape(shape)
         except (OSError, KeyError, RuntimeError, ValueError, MemoryError, IsalError) as error:
             raise self._damaged(error) from None
 

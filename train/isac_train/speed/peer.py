@@ -56,7 +56,7 @@ def _rates(batch: int) -> torch.Tensor:
 
 def _best_seconds(job: Callable[[int], object], batches: tuple[int, ...], budget_s: float) -> float:
     with threadpool_limits(1), torch.inference_mode():
-        return min(median_seconds(partial(job, batch), budget_s) / batch for batch in batches)
+        return min(median_seconds(partial(job, batch), budget_s) / batch for batch in batches * 3)
 
 
 def time_sionna(budget_s: float, device: str) -> str:

@@ -60,19 +60,23 @@ def _single_seconds(env_id: str, budget_s: float, **keywords: Any) -> float:
 
 
 def time_envs(budget_s: float, device: str) -> str:
-    cube_s, cores, rows = literal_cube_seconds(budget_s), psutil.cpu_count() or 1, []
+    cores, timings, cube_s = psutil.cpu_count() or 1, {}, float("inf")
+    for name, (env_id, keywords) in CASES.items():
+        cube_s = min(cube_s, literal_cube_seconds(budget_s))  # its best, so that a slow moment never flatters us
+        widest = {"count": CARD_BATCH, "device": device} if device == "cuda" else {"count": BATCH, "threads": cores}
+        timings[name] = (
+            _single_seconds(env_id, budget_s, **keywords),
+            batched_seconds(env_id, BATCH, budget_s, threads=1, **keywords),
+            batched_seconds(env_id, budget_s=budget_s, **keywords | widest),
+        )
 
     def cell(seconds: float) -> str:
         return f"{1e6 * seconds:.3g} µs, {cube_s / seconds:,.0f}x"
 
-    for name, (env_id, keywords) in CASES.items():
-        one_s = batched_seconds(env_id, BATCH, budget_s, threads=1, **keywords)
-        if device == "cuda":
-            most_s = batched_seconds(env_id, CARD_BATCH, budget_s, device=device, **keywords)
-        else:
-            most_s = batched_seconds(env_id, BATCH, budget_s, threads=cores, **keywords)
-        single_s = _single_seconds(env_id, budget_s, **keywords)
-        rows.append([name, cell(single_s), cell(one_s), f"{1 / most_s:,.0f} steps/s", f"{one_s / most_s:.2f}x"])
+    rows = [
+        [name, cell(single_s), cell(one_s), f"{1 / most_s:,.0f} steps/s", f"{one_s / most_s:.2f}x"]
+        for name, (single_s, one_s, most_s) in timings.items()
+    ]
     most = f"{CARD_BATCH:,} envs, GPU" if device == "cuda" else f"{BATCH} envs, {cores} threads"
     began = time.perf_counter()
     program = f"import gymnasium, isac_gym; e = gymnasium.make('{HIGHWAY}'); e.reset(); e.step([0, 0])"
