@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -40,7 +41,15 @@ def gather(folder, **keywords):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    """Every file, as plain h5py reads it. ISA-L does not always compress the same data to the same bytes."""
+    found = {"manifest.json": json.loads((folder / "manifest.json").read_text())}
+    for row in found["manifest.json"]["shards"]:
+        assert hashlib.sha256((folder / row["file"]).read_bytes()).hexdigest() == row.pop("sha256")
+        assert (folder / row["file"]).stat().st_size == row.pop("bytes")
+    for path in set(folder.iterdir()) - {folder / "manifest.json"}:
+        with h5py.File(path) as file:
+            found[path.name] = {name: (a.shape, a.dtype, hashlib.sha256(a[:]).digest()) for name, a in file.items()}
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -107,11 +116,11 @@ def test_the_stream_gives_the_same_items_from_fresh_training_scenes(original):
     assert min(ids) >= 2**21
 
 
-def test_the_bytes_do_not_depend_on_the_workers(original, tmp_path):
+def test_the_data_does_not_depend_on_the_workers(original, tmp_path):
     assert contents(gather(tmp_path, workers=2)) == contents(original)
 
 
-def test_ray_gives_the_same_bytes_though_a_worker_is_killed(tmp_path, monkeypatch):
+def test_ray_gives_the_same_data_though_a_worker_is_killed(tmp_path, monkeypatch):
     import ray
 
     (tmp_path / "doomed.py").write_text(DOOMED)
@@ -170,7 +179,7 @@ def test_the_size_is_stated_first_and_a_small_disk_refused(original, tmp_path, m
         gather(tmp_path / "new", progress=True)
     assert not (tmp_path / "new").exists()
     stated_gb = float(capsys.readouterr().err.split()[-2])
-    assert stated_gb == pytest.approx(sum(map(len, contents(original).values())) / 1e9, rel=0.1)
+    assert stated_gb == pytest.approx(sum(path.stat().st_size for path in original.iterdir()) / 1e9, rel=0.1)
 
 
 @pytest.mark.parametrize("harm", ["delete", "truncate", "data", "zeros", "header"])

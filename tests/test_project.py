@@ -61,7 +61,7 @@ def test_every_command_in_the_docs_parses():
 
 def test_links_resolve_and_the_opening_picture_is_small():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), f"{page.name}: {target}"
             if anchor:

@@ -94,7 +94,7 @@ def _csv_batches(path: str) -> Iterator[pyarrow.RecordBatch]:
             column_names=names, skip_rows=1, use_threads=False, block_size=BLOCK_BYTES
         ),
         "parse_options": pyarrow.csv.ParseOptions(
-            delimiter, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
+            delimiter=delimiter, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
         ),
         "convert_options": pyarrow.csv.ConvertOptions(
             column_types=kinds, include_columns=list(kinds), include_missing_columns=True

@@ -158,7 +158,7 @@ def _intact(folder: Path, planned: Row, known: Row | None) -> Row | None:
 
 
 def make_shard(folder: Path, settings: dict[str, Any], row: Row) -> Row:
-    """Its bytes depend on nothing but the arguments."""
+    """Its data depends on nothing but the arguments."""
     scene_ids = row["first_scene_id"] + np.arange(row["scenes"])
 
     def batches() -> Iterator[dict[str, np.ndarray]]:
