@@ -50,7 +50,9 @@ def echo_power(env: Any) -> Array:
     state = _state(env)
     echoes, shape = _echoes(state), Heatmap.space(state.config).shape[1:]
     out, scratch = state.zeros(2, *shape), spectrum_scratch(echoes.count, *shape)
-    _each(state, lambda s: s.run(_echo_power, out, *s.scratch(scratch), echoes.table, state.radio, state.radar))
+    state.device.everywhere(
+        state.batch, lambda s: s.run(_echo_power, out, *s.scratch(scratch), echoes.table, state.radio, state.radar)
+    )
     return _returned(env, out)
 
 
@@ -72,7 +74,9 @@ def sinr_field(env: Any, points_m: Any, steps_ahead: int = 0) -> Array:
     field, out = state.zeros(beams + EXTRA_ROWS, cells), state.zeros(state.counts.stations, beams, cells)
     for m in range(state.counts.stations):
         station = state.zeros(dtype=np.int64) + m
-        _each(state, lambda shard, station=station: trace_field(state, shard, field, shared, station, steps_ahead))
+        state.device.everywhere(
+            state.batch, lambda shard, station=station: trace_field(state, shard, field, shared, station, steps_ahead)
+        )
         out[:, m] = 10 * xp.log10(xp.maximum(field[:, 1 : 1 + beams], np.float32(10 ** (SINR_FLOOR_DB / 10))))
     return _returned(env, out.reshape(*out.shape[:3], *points.shape[:-1]))
 
@@ -89,13 +93,9 @@ def _check_fits(state: State, bytes_per_env: int, what: str) -> None:
         raise ValueError(f"{state.batch:,} {what} need about {needed / 1e9:,.1f} GB, more memory than is free")
 
 
-def _each(state: State, work: Any) -> None:
-    state.device.each(state.device.shards(np.arange(state.batch)), work)
-
-
 def _echoes(state: State) -> Echoes:
     echoes = Echoes(state)
-    _each(state, lambda shard: echoes.update(state, shard))
+    state.device.everywhere(state.batch, lambda shard: echoes.update(state, shard))
     return echoes
 
 

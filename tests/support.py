@@ -8,7 +8,8 @@ from isac_gym.sensors import OBSERVATIONS
 
 WORLDS = [isac_gym.HIGHWAY, isac_gym.ROADSIDE, isac_gym.URBAN]
 EVERYTHING = [name for name in OBSERVATIONS if name != "probe_sinr_db"]
-QUICK = [name for name in EVERYTHING if name != "truth_radio_map"]
+MAPS = ("truth_radio_map", "truth_wall_shadow", "sparse_sinr")
+QUICK = [name for name in EVERYTHING if name not in MAPS]
 
 
 def start(world, scenes, **settings):
@@ -58,9 +59,9 @@ def assert_close(first, second):
     assert first.keys() == second.keys()
     for name, expected in first.items():
         expected, actual = np.asarray(expected, float), np.asarray(second[name], float)
-        tolerance = 1 if first[name].dtype == np.uint8 else 0.01 if name.endswith("_db") else 1e-3
+        tolerance = 1 if first[name].dtype == np.uint8 else 0.01 if name.endswith(("_db", "_sinr")) else 1e-3
         if name.endswith("_gain"):
             tolerance = 1e-3 * expected.max()
         wrong = ~np.isclose(actual, expected, rtol=1e-4, atol=tolerance)
         # Rounding may move a cell across a shadow's edge.
-        assert wrong.mean() <= (1e-3 if name == "truth_radio_map" else 0), f"{name}: {abs(actual - expected).max()}"
+        assert wrong.mean() <= (1e-3 if name in MAPS else 0), f"{name}: {abs(actual - expected).max()}"

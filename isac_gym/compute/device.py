@@ -91,9 +91,13 @@ class Device:
         for other in others:
             other.result()
 
+    def everywhere(self, count: int, work: Callable[..., None], *arguments: Any) -> None:
+        """`each`, over a whole batch of `count`."""
+        self.each(self.shards(np.arange(count)), work, *arguments)
+
     def run(self, count: int, kernel: Kernel, *arguments: Any) -> None:
         """Run a kernel that has no scratch over a whole batch of `count`."""
-        self.each(self.shards(np.arange(count)), lambda shard: shard.run(kernel, *arguments))
+        self.everywhere(count, lambda shard: shard.run(kernel, *arguments))
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)

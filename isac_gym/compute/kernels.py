@@ -57,6 +57,8 @@ class Kernel:
     def __init__(self, body: Callable[..., None], *, serial: bool) -> None:
         self.body, self.serial = helper(body), serial
         self.parameters = inspect.signature(body).parameters
+        if taken := self.parameters.keys() & {"rows", "row", "index", "block", "body"}:
+            raise ValueError(f"{body.__name__} cannot name a parameter {taken.pop()!r}: the loop round it does")
         self.scratch_positions = [k for k, p in enumerate(self.parameters.values()) if p.annotation is Scratch]
 
     def translate(self, target: Target) -> Translation:

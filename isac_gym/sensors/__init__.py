@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium.spaces import Dict
 
 from isac_gym.config import Config
-from isac_gym.sensors import faults, heatmap, link, objects, radio_map, rasters, scatter_map, truth
+from isac_gym.sensors import faults, heatmap, link, objects, radio_map, rasters, scatter_map, sparse, truth
 from isac_gym.sensors.sensor import Sensor
 from isac_gym.settings import unknown
 
@@ -19,6 +19,7 @@ OBSERVATIONS: dict[str, type[Sensor]] = {
     "link_history": link.LinkHistory,
     "quality": faults.Quality,
     "probe_sinr_db": link.ProbeSinr,
+    "sparse_sinr": sparse.SparseSinr,
     "truth_user": truth.TruthUser,
     "truth_blocked": truth.TruthBlocked,
     "truth_sinr_db": truth.TruthSinr,
@@ -26,6 +27,7 @@ OBSERVATIONS: dict[str, type[Sensor]] = {
     "truth_nlos_gain": truth.TruthNlosGain,
     "truth_vehicles": truth.TruthVehicles,
     "truth_radio_map": radio_map.RadioMap,
+    "truth_wall_shadow": radio_map.WallShadow,
 }
 
 

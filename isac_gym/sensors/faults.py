@@ -11,6 +11,7 @@ from isac_gym.sensors.sensor import Sensor, numbers
 from isac_gym.state import SENSORS, State
 
 EVENTS, OBJECTS, REPORTS = SENSORS.event_dropout, SENSORS.object_dropout, SENSORS.history_dropout
+MODALITIES = ("geometry", "events", "objects", "link_history")  # in the order of their cues
 HEALTHY_CUE, FAILED_CUE, CUE_NOISE = 0.85, 0.3, 0.15
 FAULT_STREAM, CUE_STREAM = stream("fault"), stream("quality cue")
 
@@ -33,7 +34,7 @@ def failing(sensor: int, scene_id: Row, step: int, sensors: Array) -> bool:
 class Quality(Sensor):
     @staticmethod
     def space(config: Any) -> Box:
-        return numbers(4, bound=1)
+        return numbers(len(MODALITIES), bound=1)
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         shard.run(_quality, out, state.scene.scene_id, state.step, state.sensors)
@@ -41,8 +42,8 @@ class Quality(Sensor):
 
 @serial_kernel
 def _quality(out: Row, scene_id: Row, step: Row, sensors: Array) -> None:
-    """Geometry, which never fails, then events, objects and link history."""
+    """Geometry never fails."""
     key = key_of(scene_id, CUE_STREAM, step)
-    for k in range(4):
+    for k in range(len(out)):
         failed = k > 0 and failing(EVENTS + k - 1, scene_id, step, sensors)
         out[k] = clip((FAILED_CUE if failed else HEALTHY_CUE) + CUE_NOISE * normal(key, k), 0.0, 1.0)

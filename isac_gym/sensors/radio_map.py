@@ -6,12 +6,13 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from isac_gym.compute import Array, Row, Scratch, Shard, kernel, lanes
-from isac_gym.compute.maths import clip, fill, real, to_db
+from isac_gym.compute.maths import clip, fill, to_db
+from isac_gym.config import Sensors
 from isac_gym.radio.field import EXTRA_ROWS, trace_field
 from isac_gym.radio.sinr import NextSinr
 from isac_gym.sensors.objects import map_centre
 from isac_gym.sensors.sensor import Sensor
-from isac_gym.state import RADIO, SENSORS, State
+from isac_gym.state import RADIO, State
 
 LOWEST_DB, HIGHEST_DB = -10.0, 30.0
 CLEAR_MARGIN_DB = 12.0  # a lead over the second beam that leaves no ambiguity
@@ -22,8 +23,8 @@ class RadioMap(Sensor):
 
     def __init__(self, state: State) -> None:
         self.next = state.require(NextSinr)
-        self.points_m = state.zeros(2, state.config.sensors.map_cells**2)
-        self.station = state.zeros(dtype=np.int64)
+        self.offsets_m = state.device.xp.asarray(cell_offsets_m(state.config.sensors))
+        self.points_m, self.station = state.zeros(*self.offsets_m.shape), state.zeros(dtype=np.int64)
 
     @staticmethod
     def space(config: Any) -> Box:
@@ -32,12 +33,38 @@ class RadioMap(Sensor):
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         flat = out.reshape(*out.shape[:2], -1)
+        self.trace(state, shard, flat)
+        normalise(shard, flat)
+
+    def trace(self, state: State, shard: Shard, field: Array) -> None:
         shard.run(
-            _locate, self.points_m, self.station.reshape(-1, 1), self.next.sinr_db, state.scene.users,
+            _locate, self.points_m, self.station.reshape(-1, 1), self.offsets_m, self.next.sinr_db, state.scene.users,
             state.scene.scene_id, state.step, state.radio, state.sensors, state.source,
         )  # fmt: skip
-        trace_field(state, shard, flat, self.points_m, self.station, ahead=1)
-        normalise(shard, flat)
+        trace_field(state, shard, field, self.points_m, self.station, ahead=1)
+
+
+class WallShadow(RadioMap):
+    """`truth_wall_shadow`: 1 in the cells of that map that a wall hides from its station."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self.field = state.zeros(state.config.radio.beams + EXTRA_ROWS, self.offsets_m.shape[1])
+
+    @staticmethod
+    def space(config: Any) -> Box:
+        return Box(0, 1, RadioMap.space(config).shape[1:], np.float32)
+
+    def observe(self, state: State, shard: Shard, out: Array) -> None:
+        self.trace(state, shard, self.field)
+        shard.run(_last_row, out.reshape(len(out), -1), self.field)
+
+
+def cell_offsets_m(sensors: Sensors, cells: int | None = None) -> np.ndarray:
+    """(2, cells²): x and y of the local map's cells from its centre, row by row from the north."""
+    cells = cells or sensors.map_cells
+    along_m = (np.arange(cells, dtype=np.float32) - (cells - 1) / 2) * np.float32(sensors.map_size_m / cells)
+    return np.reshape(np.meshgrid(along_m, -along_m), (2, -1))
 
 
 def normalise(shard: Shard, field: Array) -> None:
@@ -47,22 +74,24 @@ def normalise(shard: Shard, field: Array) -> None:
 
 @kernel
 def _locate(
-    points_m: Row, station: Row, sinr_db: Row, users: Row, scene_id: Row, t: Row, radio: Array, sensors: Array,
-    source: Array,
+    points_m: Row, station: Row, offsets_m: Array, sinr_db: Row, users: Row, scene_id: Row, t: Row, radio: Array,
+    sensors: Array, source: Array,
 ) -> None:  # fmt: skip
     x, y = map_centre(users, scene_id, t, sensors, source)
-    cells = int(sensors[SENSORS.map_cells])
-    cell_m, middle = sensors[SENSORS.map_size_m] / real(cells), 0.5 * real(cells - 1)
-    for r in range(cells):
-        for c in lanes(cells):
-            points_m[0, r * cells + c] = x + (real(c) - middle) * cell_m
-            points_m[1, r * cells + c] = y - (real(r) - middle) * cell_m
+    for c in lanes(offsets_m.shape[1]):
+        points_m[0, c], points_m[1, c] = x + offsets_m[0, c], y + offsets_m[1, c]
     for _ in lanes(1):
         best = 0
         for link in range(len(sinr_db)):
             if sinr_db[link] > sinr_db[best]:
                 best = link
         station[0] = best // int(radio[RADIO.beams])
+
+
+@kernel
+def _last_row(out: Row, field: Row) -> None:
+    for c in lanes(len(out)):
+        out[c] = field[len(field) - 1, c]
 
 
 @kernel
