@@ -15,6 +15,7 @@ from isac_train import benchmark
 from support import WORLDS, scene_of, start
 
 LEARNED = {"ppo": [HIGHWAY, URBAN], "wm4isac": [ROADSIDE, HIGHWAY], "beam-rnn": [ROADSIDE]}
+LEARNED |= {"quamoe": [URBAN, HIGHWAY], "ckm-unet": [URBAN], "vae-evt": [URBAN]}
 PAIRS = [(name, world) for name in isac_agents.AGENTS for world in LEARNED.get(name, WORLDS)]
 STOCHASTIC = ("random", "nearest-random", "explore")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import isac_gym
+from isac_agents.coverage.channels import physics_channels
 from isac_gym.compute import Row, Scratch, barrier, kernel, lanes
 from isac_gym.compute.kernels import Kernel
 from support import EVERYTHING, WORLDS, assert_close, assert_same, scripted, start
@@ -18,6 +19,7 @@ cupy = pytest.importorskip("cupy")
 import fake_cuda  # noqa: E402
 from fake_cuda import DeviceArray  # noqa: E402
 
+ON_BOTH = ("isac_gym", "isac_agents.coverage")  # other kernels serve agents, which act on the host
 SMALL = {
     "radio": {"antennas": 8, "subcarriers": 16},
     "radar": {"symbols": 8, "range_bins": 8},
@@ -51,11 +53,19 @@ def play(world, scenes, steps, device, **settings):
     extras = {"power": isac_gym.echo_power(env), "angle": maps[0], "doppler": maps[1]}
     trace.append({f"{name}_db": 10 * xp.log10(1 + power) for name, power in extras.items()})
     trace.append({"field_db": isac_gym.sinr_field(env, [[3.0, 4.0], [20.0, 30.0]]), "masks": env.action_masks()})
+    buildings = xp.asarray((np.arange(2 * 7 * 9).reshape(2, 7, 9) % 11 < 2).astype(np.uint8))
+    trace.append(
+        {
+            "channels": physics_channels(
+                env.unwrapped.simulator.device, buildings, xp.asarray(np.array([[3, 4], [0, 8]]))
+            )
+        }
+    )
     return [{name: to_host(array) for name, array in step.items()} for step in trace]
 
 
 def product_kernels():
-    return {k for k in gc.get_objects() if type(k) is Kernel and k.body.__module__.startswith("isac_gym")}
+    return {k for k in gc.get_objects() if type(k) is Kernel and k.body.__module__.startswith(ON_BOTH)}
 
 
 def to_cubin(kernel, arguments):

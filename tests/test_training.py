@@ -49,7 +49,9 @@ def test_ppo_learns_and_the_folder_holds_the_best_checkpoint(tmp_path):
 
 def test_the_ppo_stage_moves_the_policy(tmp_path, monkeypatch):
     scores = iter(range(99))
-    monkeypatch.setattr("isac_train.training.mean_rate_mbps", lambda *_: float(next(scores)))  # so the last is the best
+    monkeypatch.setattr(
+        "isac_train.recipes.recipe.mean_rate_mbps", lambda *_: float(next(scores))
+    )  # so the last is the best
     folder = train("ppo", URBAN, tmp_path, start_from="ppo", updates=2, settings=PPO | {"imitation_share": 0}, **QUICK)
     before, after = weights(isac_agents.runs.shipped_runs("ppo")[URBAN]), weights(folder)
     assert 0 < abs(after["features_extractor.score.weight"] - before["features_extractor.score.weight"]).max() < 0.01

@@ -82,6 +82,6 @@ def test_a_target_outage_trades_rate_for_safety():
     [("table", "142.4"), ("cdf", "wrote"), ("episode", "142.4"), ("severity", "99.5"), ("dynamics", "Brier")],
 )
 def test_each_study_runs_from_one_command(study, text, tmp_path, capsys):
-    assert main(["reproduce", study, "--episodes", "4", "--plot", str(tmp_path / "plot.png")]) == 0
+    assert main(["reproduce", "wm4isac", study, "--episodes", "4", "--figures", str(tmp_path)]) == 0
     assert text in capsys.readouterr().out
-    assert (tmp_path / "plot.png").exists() == (study != "table")
+    assert (tmp_path / f"wm4isac-{study}.png").exists() == (study != "table")

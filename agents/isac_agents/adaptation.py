@@ -1,12 +1,34 @@
 """From a forecast of SINR to a link and an MCS. Forecasts have the axes (batch, candidates, ...)."""
 
 import math
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-TargetOutage = Annotated[float, Field(gt=0, lt=1)] | None
+from isac_gym.config import Config
+from isac_gym.settings import NonNegative, Settings
+
+
+class Adaptation(Settings):
+    """The options of every agent that forecasts a distribution of SINR."""
+
+    target_outage: Annotated[float, Field(gt=0, lt=1)] | None = None
+    outage_cost: NonNegative = 0.0  # what an outage costs beyond its lost rate, in bit/s/Hz
+
+    def check(self, config: Config[Any]) -> None:
+        if not config.has_mcs and (self.target_outage or self.outage_cost):
+            raise ValueError("target_outage and outage_cost need a world with an MCS")
+
+    def choose(
+        self, config: Config[Any], success: np.ndarray, moments: Callable[[], Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A candidate and an MCS, given each pair's chance of `success` and a way to each one's mean and σ in dB."""
+        if self.target_outage:
+            mean_db, std_db = moments()
+            return by_target_outage(mean_db, std_db, success, self.target_outage, config.rate.thresholds())
+        return by_expected_rate(success, np.add(config.rate.efficiencies, self.outage_cost))
 
 
 def highest_mcs(sinr_db: np.ndarray, thresholds_db: np.ndarray) -> np.ndarray:
@@ -24,7 +46,7 @@ def by_sinr(sinr_db: np.ndarray, thresholds_db: np.ndarray) -> tuple[np.ndarray,
     return best, highest_mcs(pick(sinr_db, best), thresholds_db)
 
 
-def by_expected_rate(success: np.ndarray, efficiencies: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+def by_expected_rate(success: np.ndarray, efficiencies: Any) -> tuple[np.ndarray, np.ndarray]:
     """The candidate and MCS of highest expected rate, given each pair's chance of `success`."""
     rates = success * np.array(efficiencies, np.float32)
     candidate, mcs = np.divmod(rates.reshape(len(rates), -1).argmax(1), rates.shape[2])

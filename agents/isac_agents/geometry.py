@@ -4,7 +4,7 @@ import numpy as np
 
 from isac_gym.config import Radio
 from isac_gym.radio.antenna import angle_bin, relative_to
-from isac_gym.scene.table import SCATTERER
+from isac_gym.scene.table import SCATTERER, STATION
 from isac_gym.sensors.objects import MAST
 from isac_gym.sensors.scatter_map import RANGE_SCALE_M, RCS_SCALE_DBSM
 
@@ -20,6 +20,11 @@ def beam_toward(radio: Radio, station: np.ndarray, target_m: np.ndarray) -> np.n
     forward, right = relative_to(station[..., MAST.facing_x], station[..., MAST.facing_y], x, y)
     range_m = np.maximum(np.hypot(x, y), 1e-6)
     return np.rint(fractional_beam(radio, forward / range_m, right / range_m)).astype(np.int64) % radio.beams
+
+
+def station_table(stations: np.ndarray, height_m: float) -> np.ndarray:
+    """The object list's stations in a scene's columns."""
+    return np.insert(stations, STATION.height_m, height_m, -1)
 
 
 def scatterer_table(scatter_map: np.ndarray, height_m: float) -> np.ndarray:

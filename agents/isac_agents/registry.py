@@ -28,16 +28,23 @@ AGENTS = {
     "ppo": "isac_agents.learned.ppo:Ppo",
     "wm4isac": "isac_agents.learned.wm4isac:Wm4Isac",
     "beam-rnn": "isac_agents.learned.beam_rnn:BeamRnn",
+    "quamoe": "isac_agents.learned.quamoe:QuaMoe",
+    "ckm-unet": "isac_agents.learned.ckm_unet:CkmUnet",
+    "vae-evt": "isac_agents.learned.vae_evt:VaeEvt",
 }
 
 
 def agent_class(name: str) -> Any:
     if name not in AGENTS:
         raise unknown("agent", name, AGENTS)
+    return needing_torch(f"the agent {name!r}", AGENTS[name])
+
+
+def needing_torch(what: str, import_path: str) -> Any:
     try:
-        return pkgutil.resolve_name(AGENTS[name])
+        return pkgutil.resolve_name(import_path)
     except ModuleNotFoundError as error:
-        raise ValueError(f'the agent {name!r} needs {error.name}: install the extra "train"') from error
+        raise ValueError(f'{what} needs {error.name}: install the extra "train"') from error
 
 
 def load(name: str | PathLike[str], env_id: str = isac_gym.HIGHWAY, **keywords: Any) -> Agent:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -11,11 +10,10 @@ from isac_gym.radio.transmit import OUTCOME
 from isac_gym.render import theme
 from isac_gym.render.moment import Moment
 from isac_gym.render.street import OVERSAMPLING, Street
-from isac_gym.render.theme import write
+from isac_gym.render.theme import tile, write
 from isac_gym.sensors.heatmap import LEVELS_PER_DB
 from isac_gym.sensors.radio_map import HIGHEST_DB, LOWEST_DB
 
-Rect = tuple[int, int, int, int]  # left, top, width, height
 FRAME = 960, 544
 HEATMAP_SPAN_DB = (-2.0, 22.0)
 NOISE_SHOWN_FROM_DB = 1.0  # fainter speckle would double the size of a GIF
@@ -38,7 +36,6 @@ class Painter:
             self.plot_rect = (552, 364, 396, 152)
             centre_m, width_m = ((west + east) / 2, (south + north) / 2), max(east - west, north - south)
         self.street = Street(config, self.street_rect[2:], centre_m, width_m)
-        self.colours = matplotlib.colormaps["magma"](np.arange(256), bytes=True)[:, :3]
 
     def paint(self, moment: Moment) -> np.ndarray:
         frame = Image.new("RGB", FRAME, theme.PAGE)
@@ -80,30 +77,21 @@ class Painter:
         draw.line((start, y, right, y), theme.INK, 2)
         write(frame, start - 6, y, f"{scale_m} m", theme.INK, 12, align=1)
 
-    def _tile(
-        self, frame: Image.Image, rect: Rect, values: np.ndarray, span: tuple[float, float], smooth: bool
-    ) -> None:
-        levels = Image.fromarray((255 * np.clip((values - span[0]) / (span[1] - span[0]), 0, 1)).astype(np.uint8))
-        levels = levels.resize(rect[2:], Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
-        levels.putpalette(self.colours.tobytes())
-        frame.paste(levels.convert("RGB"), rect[:2])
-        ImageDraw.Draw(frame).rectangle((*rect[:2], rect[0] + rect[2], rect[1] + rect[3]), outline=theme.GRID)
-
     def _heatmaps(self, frame: Image.Image, moment: Moment) -> None:
         left, top, width, height = self.image_rect
         side, config = min((width - 12) // 2, height), self.config
         for k, (title, size) in enumerate([("angle", config.radio.antennas), ("Doppler", config.radar.symbols)]):
             rect = left + k * (side + 12), top, side, side
             power_db = np.maximum(moment.image[k, ::-1, :size] / LEVELS_PER_DB, NOISE_SHOWN_FROM_DB)
-            self._tile(frame, rect, power_db, HEATMAP_SPAN_DB, smooth=False)
+            tile(frame, rect, power_db, HEATMAP_SPAN_DB, smooth=False)
             write(frame, rect[0], top - 13, f"echo: range by {title}")
         write(frame, left + 5, top + 10, f"{config.radar.range_bins * config.radio.range_bin_m:.0f} m", size=11)
 
     def _radio_map(self, frame: Image.Image, moment: Moment) -> None:
         left, top, width, height = self.image_rect
         span = LOWEST_DB, HIGHEST_DB
-        self._tile(frame, self.image_rect, moment.image, span, smooth=True)
-        self._tile(frame, (left + width + 14, top, 12, height), np.linspace(*span[::-1])[:, None], span, smooth=True)
+        tile(frame, self.image_rect, moment.image, span, smooth=True)
+        tile(frame, (left + width + 14, top, 12, height), np.linspace(*span[::-1])[:, None], span, smooth=True)
         write(frame, left, top - 13, "radio map of this link")
         for level_db in np.linspace(*span, 5):
             write(

@@ -2,6 +2,8 @@
 
 from functools import cache, lru_cache
 
+import matplotlib
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
@@ -17,6 +19,7 @@ USER, BEAM, BOUNCE, BLOCKED, BLOCKED_BAND = (
     (255, 96, 102),
     (66, 36, 46),
 )
+PALETTE = matplotlib.colormaps["magma"](np.arange(256), bytes=True)[:, :3].tobytes()
 
 
 @cache
@@ -39,3 +42,14 @@ def write(
     left = round(x - align * stencil.width)
     image.paste(colour, (left, round(y - stencil.height / 2)), stencil)
     return left + stencil.width
+
+
+def tile(
+    frame: Image.Image, rect: tuple[int, int, int, int], values: np.ndarray, span: tuple[float, float], smooth: bool
+) -> None:
+    """Draw `values` in colour. `rect` is left, top, width and height."""
+    levels = Image.fromarray((255 * np.clip((values - span[0]) / (span[1] - span[0]), 0, 1)).astype(np.uint8))
+    levels = levels.resize(rect[2:], Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
+    levels.putpalette(PALETTE)
+    frame.paste(levels.convert("RGB"), rect[:2])
+    ImageDraw.Draw(frame).rectangle((*rect[:2], rect[0] + rect[2], rect[1] + rect[3]), outline=GRID)

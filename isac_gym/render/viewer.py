@@ -76,7 +76,7 @@ class Viewer:
         ]
 
     def _everywhere(self, work: Any) -> None:
-        self.simulator.device.each(self.simulator.device.shards(self.simulator.everyone), work)
+        self.simulator.device.everywhere(self.simulator.state.batch, work)
 
     def _heatmaps(self) -> np.ndarray:
         state = copy.copy(self.simulator.state)

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from isac_gym.settings import Positive, Settings
 
+BUILDING_TYPES = ("building",)
+
 
 class Mast(Settings):
     """Its place is in the trace's coordinates: metres, or longitude and latitude."""
@@ -23,7 +25,7 @@ class Street(Settings):
     network: str | None = None  # a SUMO network, for where its metres lie on the Earth
     routes: tuple[str, ...] | str = ()  # SUMO files whose vTypes give sizes
     sizes: dict[str, tuple[Positive, Positive, Positive]] = Field(default_factory=dict)  # by type or class
-    building_types: tuple[str, ...] = ("building",)  # of SUMO's polygons; "" takes them all
+    building_types: tuple[str, ...] = BUILDING_TYPES  # of SUMO's polygons; "" takes them all
     reach_m: Annotated[float, Field(ge=5, le=1000)] | None = None  # how near a station a passage is
     neighbours: int = Field(default=16, ge=0, le=256)
     split: bool = True  # False lets every split play every passage

@@ -4,21 +4,43 @@ import json
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 
-from isac_gym.scene.street_settings import Street
+from isac_gym.scene.street_settings import BUILDING_TYPES
 from isac_gym.street.files import Attributes, kind_of, opened, parse_xml
 
 
-def read_buildings(street: Street) -> tuple[np.ndarray, bool]:
+def read_buildings(path: str, types: tuple[str, ...] = BUILDING_TYPES) -> tuple[np.ndarray, bool]:
     """Shapely polygons, and whether they are in degrees."""
-    path = str(street.buildings)
-    shapes, in_degrees = _geojson(path) if kind_of(path).endswith("json") else _sumo(path, street.building_types)
+    shapes, in_degrees = _geojson(path) if kind_of(path).endswith("json") else _sumo(path, types)
     parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(np.array(shapes, object))))
     polygons = parts[shapely.get_type_id(parts) == shapely.GeometryType.POLYGON]
     if not len(polygons):
         raise ValueError(f"{path} holds no buildings; for SUMO's polygons, street.building_types says which types are")
     return polygons, in_degrees
+
+
+def rasterise(path: str, centre: tuple[float, float], cells: int) -> np.ndarray:
+    """True indoors, in 1 m cells, north up. Cell (cells // 2, cells // 2) is at `centre`, in the file's coordinates."""
+    polygons, in_degrees = read_buildings(path)
+    if in_degrees and not (np.abs(centre) <= (180, 90)).all():
+        raise ValueError(f"{path} is in degrees, so a place in it is a longitude and a latitude; got {centre}")
+    project = pyproj.Proj(proj="aeqd", lon_0=centre[0], lat_0=centre[1], ellps="WGS84") if in_degrees else None
+    polygons = shapely.transform(polygons, lambda p: np.column_stack(project(*p.T)) if project else p - centre)
+    along_m, raster = np.arange(cells) - cells // 2, np.zeros((cells, cells), bool)
+    near = polygons[shapely.intersects(polygons, shapely.box(along_m[0], -along_m[-1], along_m[-1], -along_m[0]))]
+    if not len(near):
+        raise ValueError(
+            f"{path} has no building within {cells // 2} m of {centre}, which is x and y in its coordinates"
+        )
+    for polygon, (west, south, east, north) in zip(near, shapely.bounds(near), strict=True):
+        rows, columns = (
+            slice(*np.searchsorted(along_m, [-north, -south])),
+            slice(*np.searchsorted(along_m, [west, east])),
+        )
+        raster[rows, columns] |= shapely.contains_xy(polygon, along_m[columns], -along_m[rows, None])
+    return raster
 
 
 def _sumo(path: str, types: tuple[str, ...]) -> tuple[list[Any], bool]:

@@ -92,7 +92,7 @@ def _points(rows: np.ndarray) -> np.ndarray:
 def _buildings(street: Street, plane: Plane, origin_m: np.ndarray, trace: Trace) -> Any:
     if street.buildings is None:
         return np.array([], object)
-    polygons, in_degrees = read_buildings(street)
+    polygons, in_degrees = read_buildings(street.buildings, street.building_types)
     plane.check_can_take(street.buildings, in_degrees)
     polygons = shapely.transform(polygons, lambda points: plane.to_metres(points, in_degrees) - origin_m)
     corners = np.vstack([end(_points(block), 0) for block in trace.blocks for end in (np.min, np.max)])

@@ -1,4 +1,4 @@
-"""The `isac-gym` command. Each subcommand imports what it needs, so that `--help` is instant."""
+"""The `isac-gym` command and its arguments."""
 
 import argparse
 import sys
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import isac_train
+from isac_train import commands
+from isac_train.recipes import RECIPES
 
 HIGHWAY = "DynamicBlockageISAC-v0"
 AGENT_HELP = 'a name, a run\'s folder or "module:name", with options after commas: tracker,target_outage=0.01'
@@ -27,17 +28,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="isac-gym", description="Benchmark, watch, record and train ISAC agents.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Any, world: bool = True) -> Any:
-        sub = commands.add_parser(run.__name__[1:], help=run.__doc__, description=run.__doc__)
+        sub = subparsers.add_parser(run.__name__.replace("_", "-"), help=run.__doc__, description=run.__doc__)
         sub.set_defaults(run=run)
         if world:
             sub.add_argument("--env", default=HIGHWAY, metavar="ID", help=f"default: {HIGHWAY}")
             _pairs(sub, "--set", "settings of the world, such as radio.tx_power_dbm=27")
         return sub.add_argument
 
-    add = command(_benchmark)
+    add = command(commands.benchmark)
     add("--agents", nargs="+", default=["random", "sweep-olla", "tracker", "oracle"], metavar="AGENT", help=AGENT_HELP)
     add("--episodes", type=int, default=256, metavar="N")
     add("--split", choices=["test", "validation"], default="test", help="tune on validation scenes")
@@ -52,13 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--plot", type=Path, metavar="FILE", help="draw the rate's CDF, or the sweep")
     add("--device", choices=["cpu", "cuda"], help="where the env runs")
 
-    add = command(_rollout)
+    add = command(commands.rollout)
     add("--agent", default="tracker", help=AGENT_HELP)
     add("--scene", type=int, default=0, metavar="ID")
     add("--video", type=Path, metavar="FILE", help="a .gif or .mp4")
     add("--window", action="store_true", help="watch it live")
+    add("--forecast", action="store_true", help="add the agent's forecast of the radio map, beside the truth")
 
-    add = command(_collect)
+    add = command(commands.collect)
     add("--agents", nargs="+", metavar="AGENT", help="each plays every scene; default: WM4ISAC's mix of eleven")
     add("--scenes", type=int, required=True, metavar="N", help="training scenes")
     add("--validation-scenes", type=int, default=0, metavar="N")
@@ -70,11 +72,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--ray", metavar="ADDRESS", help='work on this Ray cluster, such as "auto"')
     add("--device", choices=["cpu", "cuda"], help="where the env runs")
 
-    add = command(_train)
-    add("agent", help="ppo, wm4isac or beam-rnn")
+    add = command(commands.train)
+    add("agent", help=", ".join(RECIPES))
     add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes the run there")
     add("--from", dest="start_from", metavar="NAME_OR_DIR", help="weights to fine-tune")
-    add("--data", type=Path, metavar="DIR", help="learn from this dataset instead of fresh episodes")
+    add("--data", type=Path, metavar="DIR", help="learn from this dataset, or for coverage, from RadioMapSeer")
     add("--minutes", type=float, metavar="M")
     add("--updates", type=int, metavar="N", help="a budget that does not depend on the machine")
     add("--recipe", metavar="NAME", help='a named set of options, such as "paper"')
@@ -83,98 +85,53 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0)
     add("--device", choices=["cpu", "cuda"], default="cpu", help="where the network runs")
 
-    add = command(_speed, world=False)
-    add("jobs", nargs="*", metavar="JOB", help="env (the default), memory, sb3, sionna, agents, render, data or street")
+    add = command(commands.speed, world=False)
+    add(
+        "jobs",
+        nargs="*",
+        metavar="JOB",
+        help="env (the default), memory, sb3, sionna, scaling, agents, training, coverage, render, data or street",
+    )
     add("--seconds", type=float, default=1.0, help="to spend on each figure of stepping")
     add("--device", choices=["cpu", "cuda"], default="cpu")
 
-    add = command(_reproduce, world=False)
-    add("study", help="table, cdf, episode, severity or dynamics")
-    add("--episodes", type=int, metavar="N", help="default: the paper's")
-    add("--agent", default="wm4isac", help="or a run's folder")
-    add("--plot", type=Path, metavar="FILE", help="default: wm4isac-STUDY.png")
+    add = command(commands.reproduce, world=False)
+    add("topic", nargs="?", help="results, wm4isac, quamoe or vae-evt; default: all")
+    add("studies", nargs="*", metavar="STUDY", help="default: all that need only the shipped weights")
+    add("--episodes", type=int, metavar="N", help="scenes or maps; default: as in the docs")
+    add("--agent", metavar="DIR", help="a run to put in place of the paper's own model")
+    add("--figures", type=Path, default=Path(), metavar="DIR", help="where to draw TOPIC-STUDY.png")
+    add("--runs", type=Path, default=Path("runs"), metavar="DIR", help="where a study that trains keeps its runs")
+    add("--minutes", type=float, metavar="M", help="for each of those")
+    add("--data", type=Path, metavar="DIR", help="RadioMapSeer")
+
+    add = command(commands.coverage, world=False)
+    add("buildings", type=Path, help="a picture at 1 m a pixel with white buildings, SUMO's polygons or GeoJSON")
+    add(
+        "--transmitter",
+        type=float,
+        nargs=2,
+        required=True,
+        metavar=("A", "B"),
+        help="a picture's row and column, or a file's x and y",
+    )
+    add("--threshold-db", type=float, default=0.0, metavar="DB", help="the SNR that you need; default: 0")
+    add("--dark-buildings", action="store_true", help="the picture has them dark on light")
+    add("--size-m", type=int, default=256, metavar="M", help="the side of the square to cut from a building file")
+    add("--weights", type=Path, metavar="DIR", help="a run of `isac-gym train coverage`")
+    add("--plot", type=Path, default=Path("coverage.png"), metavar="FILE")
+    add("--npz", type=Path, metavar="FILE", help="write the maps as arrays")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+
+    add = command(commands.score_coverage, world=False)
+    add("--models", nargs="+", default=["shipped"], metavar="DIR", help='run folders, or "shipped"')
+    add("--data", type=Path, metavar="DIR", help="RadioMapSeer, in place of generated cities")
+    add("--maps", type=int, default=600, metavar="N")
+    add("--threshold-db", type=float, metavar="DB", help="default: the training set's 0.1%% and 10%% quantiles")
+    add("--protocol", choices=["requirement", "paper"], default="requirement")
+    add("--json", type=Path, metavar="FILE")
     return parser
 
 
 def _pairs(parser: Any, flag: str, help_text: str) -> None:
     parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help=help_text)
-
-
-def _world(args: argparse.Namespace, with_device: bool = False) -> dict[str, Any]:
-    from isac_train.entrants import parse_settings
-
-    return parse_settings(args.set) | ({"device": args.device} if with_device and args.device else {})
-
-
-def _benchmark(args: argparse.Namespace) -> None:
-    """Compare agents on the same test scenes."""
-    from isac_train.entrants import parse_value
-    from isac_train.evaluation.text import format_report, format_sweep
-    from isac_train.files import check_writable, write_json
-
-    for path in filter(None, (args.json, args.plot)):
-        check_writable(path)
-    common = {"episodes": args.episodes, "split": args.split, "env_kwargs": _world(args, with_device=True)}
-    if args.sweep:
-        report = isac_train.sweep(
-            args.env, args.agents, args.sweep[0], list(map(parse_value, args.sweep[1:])), **common
-        )
-    else:
-        report = isac_train.benchmark(args.env, args.agents, **common)
-    print(format_sweep(report) if args.sweep else format_report(report, args.details))
-    if args.json:
-        write_json(args.json, report)
-    if args.plot:
-        from isac_train.evaluation.plots import plot_cdf, plot_sweep
-
-        (plot_sweep if args.sweep else plot_cdf)(report, args.plot)
-
-
-def _rollout(args: argparse.Namespace) -> None:
-    """Play one episode, and show it or write a video."""
-    info = isac_train.rollout(
-        args.env, args.agent, args.scene, video=args.video, window=args.window, env_kwargs=_world(args)
-    )
-    rate, blocked, outage = (info[name].mean() for name in ("rate_mbps", "blocked", "outage"))
-    wrote = f"; wrote {args.video}" if args.video else ""
-    print(f"scene {args.scene}: {rate:.1f} Mbit/s, {blocked:.0%} of steps blocked, {outage:.0%} in outage{wrote}")
-
-
-def _collect(args: argparse.Namespace) -> None:
-    """Record episodes as a dataset of HDF5 shards."""
-    from isac_train.data.behaviours import DEFAULT_MIX
-
-    isac_train.collect(
-        args.env, args.out, args.scenes, args.agents or DEFAULT_MIX, validation_scenes=args.validation_scenes,
-        test_scenes=args.test_scenes, observations=args.observations, env_kwargs=_world(args, with_device=True),
-        seed=args.seed, workers=args.workers, ray_address=args.ray,
-    )  # fmt: skip
-    print(f"{args.out} is complete")
-
-
-def _train(args: argparse.Namespace) -> None:
-    """Train or fine-tune a learned agent."""
-    from isac_agents.runs import read_run
-    from isac_train.entrants import parse_settings
-
-    folder = isac_train.train(
-        args.agent, args.env, args.out, start_from=args.start_from, data=args.data, minutes=args.minutes,
-        updates=args.updates, device=args.device, seed=args.seed, recipe=args.recipe,
-        settings=parse_settings(args.option), env_kwargs=_world(args), validation_scenes=args.validation_scenes,
-    )  # fmt: skip
-    print(f"{folder}: {read_run(folder)['result']['validation_rate_mbps']:.1f} Mbit/s on validation scenes")
-
-
-def _speed(args: argparse.Namespace) -> None:
-    """Time the env beside the literal radar cube."""
-    from isac_train.speed import report_speed
-
-    for section in report_speed(args.jobs or ["env"], args.seconds, args.device):
-        print(section, end="\n\n", flush=True)
-
-
-def _reproduce(args: argparse.Namespace) -> None:
-    """Set a result of the WM4ISAC paper beside ours."""
-    from isac_train.studies.wm4isac import reproduce
-
-    print(reproduce(args.study, args.agent, args.episodes, args.plot or Path(f"wm4isac-{args.study}.png")))

@@ -14,12 +14,9 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 import isac_gym
-from isac_agents.registry import agent_class
 from isac_agents.runs import FORMAT_VERSION, RUN_FILE, SHIPPED, WEIGHTS_FILE, differences, read_run, shipped_runs
 from isac_gym.settings import merge, plain, unknown
-from isac_gym.sources import scenes_of
 from isac_train.files import atomically, claim_folder, write_json
-from isac_train.play import mean_rate_mbps
 from isac_train.recipes import RECIPES
 from isac_train.recipes.recipe import Recipe, Task
 
@@ -30,8 +27,8 @@ SAVE_EVERY_S, LOG_EVERY_S = 30.0, 5.0
 
 def train(
     agent: str,
-    env_id: str,
-    out: str | PathLike[str],
+    env_id: str = isac_gym.HIGHWAY,
+    out: str | PathLike[str] | None = None,
     *,
     start_from: str | PathLike[str] | None = None,
     data: str | PathLike[str] | None = None,
@@ -48,6 +45,7 @@ def train(
     """Train `agent` into the folder `out`, which `isac_agents.load` then takes. Called again, it resumes.
 
     Args:
+        agent: A learned agent, or "coverage" for the model of coverage maps, which has no world.
         start_from: Weights to fine-tune: a run's folder, an agent's name, or one such as "wm4isac/roadside".
         data: A collected dataset to learn from, in place of fresh episodes.
         minutes: The budget by the clock. The default is the recipe's.
@@ -58,6 +56,8 @@ def train(
     """
     if agent not in RECIPES:
         raise unknown("learned agent", agent, RECIPES)
+    if out is None:
+        raise ValueError("give the run a folder, `out`")
     if (minutes is not None and (updates is not None or not 0 < minutes < 1e7)) or (
         updates is not None and updates < 1
     ):
@@ -73,24 +73,24 @@ def train(
     chosen = kind.Settings().override(merge(merge(kind.presets.get(recipe, {}), inherited), settings or {}))
 
     torch.manual_seed(seed)
-    learner = agent_class(agent)(env_id, architecture=chosen.architecture.model_dump(), **env_kwargs or {})
-    scenes_of(learner.config).held_out(validation_ids)
+    learner = kind.learner(agent, env_id, chosen.architecture.model_dump(), env_kwargs or {}, validation_ids)
     if parent:
         learner.load_weights(parent, ignoring=kind.may_differ)
     learner.network.to(device)
     budget = {"updates": updates} if updates else {"minutes": minutes or kind.default_minutes}
+    world = {"env_id": env_id, "version": isac_gym.WORLD_VERSION, "overrides": env_kwargs or {}}
     run = {
         "format_version": FORMAT_VERSION,
         "agent": agent,
         "architecture": chosen.architecture.model_dump(),
         "fit": learner.fit(),
-        "world": {"env_id": env_id, "version": isac_gym.WORLD_VERSION, "overrides": env_kwargs or {}},
+        "world": world if hasattr(learner, "env_id") else {},
         "training": {"from": start_from, "data": data, "seed": seed, "validation_scenes": validation_scenes, **budget},
         "settings": chosen.model_dump(exclude={"architecture"}),
     }
     folder, dataset = Path(out), None if data is None else Path(data)
     saved = _read_resume(folder / RESUME_FILE) if (folder / RUN_FILE).exists() else None
-    done: dict[str, Any] = {"updates": 0, "seconds": 0.0, "validated": -1, "best_mbps": None}
+    done: dict[str, Any] = {"updates": 0, "seconds": 0.0, "validated": -1, "best": None}
     done |= json.loads(saved[1]) if saved else {}
     # A resumed run must not replay the scenes that it began with.
     trainer = kind(Task(learner, chosen, dataset, parent is not None, seed * 2**32 + done["updates"]))
@@ -158,7 +158,7 @@ class _Loop:
                 validating = int(share * VALIDATIONS) > done["validated"]
                 if validating:
                     done["validated"] = int(share * VALIDATIONS)
-                    bar.set_postfix_str(f"validation {self._validate(board):.1f} Mbit/s")
+                    bar.set_postfix_str(f"validation {self.trainer.score_text.format(self._validate(board))}")
                 if validating or done["seconds"] - saved_s > SAVE_EVERY_S:
                     saved_s = done["seconds"]
                     self._save_progress()
@@ -176,16 +176,16 @@ class _Loop:
 
     def _validate(self, board: SummaryWriter) -> float:
         """Score the agent on validation scenes, and keep its weights if they are the best so far."""
-        rate_mbps, step = mean_rate_mbps(self.trainer.agent, self.scenes), self.done["updates"]
-        board.add_scalar("validation/rate_mbps", rate_mbps, step)
+        score, step = self.trainer.validate(self.scenes), self.done["updates"]
+        board.add_scalar(f"validation/{self.trainer.score}", score, step)
         for name, picture in self.trainer.pictures().items():
             board.add_image(name, picture, step, dataformats="HWC")
         board.flush()
-        if self.done["best_mbps"] is None or rate_mbps > self.done["best_mbps"]:
+        if self.done["best"] is None or score > self.done["best"]:
             self._save(WEIGHTS_FILE, self.trainer.agent.network.state_dict())
-            self.done["best_mbps"] = rate_mbps
+            self.done["best"] = score
             self._describe(finished=False)
-        return rate_mbps
+        return score
 
     def _save_progress(self) -> None:
         moments = self.trainer.optimizer.state_dict()["state"]
@@ -201,5 +201,5 @@ class _Loop:
 
     def _describe(self, finished: bool) -> None:
         done = self.done
-        result = {"validation_rate_mbps": done["best_mbps"], "updates": done["updates"], "finished": finished}
+        result = {f"validation_{self.trainer.score}": done["best"], "updates": done["updates"], "finished": finished}
         write_json(self.folder / RUN_FILE, self.description | {"result": result | {"minutes": done["seconds"] / 60}})

@@ -1,5 +1,6 @@
 """Watch one episode, or write it as a GIF or an MP4."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from isac_gym.render import RENDER_FPS
+from isac_gym.render.forecast import forecast_band
 from isac_gym.scene.ids import checked_ids
 from isac_train.entrants import resolve
 from isac_train.files import atomically
@@ -20,26 +22,36 @@ def rollout(
     agent: Any,
     scene_id: int = 0,
     *,
-    video: Path | None = None,
+    video: str | PathLike[str] | None = None,
     window: bool = False,
+    forecast: bool = False,
     env_kwargs: Any = None,
 ) -> dict[str, np.ndarray]:
-    """Play one scene, and return the `info` of steps 1 to T as arrays."""
+    """Play one scene, and return the `info` of steps 1 to T as arrays.
+
+    With `forecast`, the video also shows the agent's forecast of the radio map beside the truth.
+    """
+    video = None if video is None else Path(video)
     if video and (video.suffix.lower() not in WRITERS or window):
         raise ValueError(
             f"a video must be a {' or '.join(WRITERS)} file, and cannot be shown in a window too; got {video}"
         )
-    player = resolve(agent, env_id, env_kwargs or {})
-    env = make_batch(
-        env_id, 1, player.env_kwargs | {"render_mode": "rgb_array" if video else "human" if window else None}
-    )
-    infos = []
+    player = resolve(agent, env_id, env_kwargs or {}, offered={"forecast_map": True} if forecast else {})
+    if forecast and not (video and getattr(player, "forecasts_map", False)):
+        raise ValueError("a forecast is shown in a video, of an agent that makes one, such as quamoe or radar-ekf")
+    mode = {"render_mode": "rgb_array" if video else "human" if window else None}
+    env, infos, truth = make_batch(env_id, 1, player.env_kwargs | mode, ("truth_radio_map",) * forecast), [], None
     frames: list[np.ndarray] = []
     for step in play(env, player, checked_ids(scene_id, 1)):
         if not step.playing[0]:
             break
         infos.append(step.info)
         frames += env.render() if video else ()
+        if forecast:
+            frames[-1], truth = (
+                np.vstack([frames[-1], forecast_band(player.forecast, truth)]),
+                step.obs["truth_radio_map"],
+            )
     env.close()
     if video:
         video.parent.mkdir(parents=True, exist_ok=True)

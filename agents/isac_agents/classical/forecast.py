@@ -9,6 +9,7 @@ from isac_agents.adaptation import pick
 from isac_agents.classical.buildings import outdoors, walled_off
 from isac_agents.classical.kalman import alive
 from isac_agents.classical.object_tracks import BODY
+from isac_agents.geometry import station_table
 from isac_gym.compute import Array, Device, Row, Shard, serial_kernel
 from isac_gym.compute.maths import from_db, real
 from isac_gym.config import Config
@@ -17,9 +18,9 @@ from isac_gym.radio.blockage import BLOCKED_AMPLITUDE
 from isac_gym.radio.field import trace_field
 from isac_gym.radio.paths import DIRECT, PATH, Paths
 from isac_gym.radio.sinr import Meter
-from isac_gym.scene.table import STATION, USER, VEHICLE, Scene
+from isac_gym.scene.table import USER, VEHICLE, Scene
 from isac_gym.sensors.objects import MAST
-from isac_gym.sensors.radio_map import RadioMap, normalise
+from isac_gym.sensors.radio_map import RadioMap, cell_offsets_m, normalise
 from isac_gym.sensors.rasters import grid_of
 from isac_gym.state import BLOCKAGE, SOURCE, State
 
@@ -52,9 +53,7 @@ class Forecaster:
         `stations` are rows of the object list, and `buildings` is the geometry raster's channel, or empty.
         """
         state, scene, by_env = self.state, self.state.scene, self.by_env
-        masts = by_env(scene.stations)
-        masts[..., [STATION.x_m, STATION.y_m, STATION.facing_x, STATION.facing_y, STATION.present]] = stations[:, None]
-        masts[..., STATION.height_m] = state.config.scene.station_height_m
+        by_env(scene.stations)[:] = station_table(stations, state.config.scene.station_height_m)[:, None]
         if scatterers is not None:
             by_env(scene.scatterers)[:] = scatterers[:, None]
         power = np.zeros((self.batch, state.config.links), np.float32)
@@ -73,18 +72,15 @@ class Forecaster:
             by_env(links)[shard.rows] = np.argsort(-power[shard.rows], kind="stable")[:, None, : self.candidates]
             self.meter.measure(state, each, self.paths, links, sinr_db)
 
-        self.device.each(self.device.shards(np.arange(self.batch)), work)
+        self.device.everywhere(self.batch, work)
         return by_env(links)[:, 0], by_env(sinr_db).transpose(0, 2, 1)
 
     def radio_map(
         self, centre_m: np.ndarray, station: np.ndarray, stations: np.ndarray, buildings: np.ndarray
     ) -> np.ndarray:
         """`truth_radio_map` as the last call's one particle would have it, for each env's `station`."""
-        state, sensors = self.state, self.state.config.sensors
-        offsets_m = (
-            (np.arange(sensors.map_cells) - (sensors.map_cells - 1) / 2) * sensors.map_size_m / sensors.map_cells
-        )
-        points_m = (centre_m[..., None] + np.reshape(np.meshgrid(offsets_m, -offsets_m), (2, -1))).astype(np.float32)
+        state = self.state
+        points_m = centre_m[..., None] + cell_offsets_m(state.config.sensors)
         out = state.zeros(*RadioMap.space(state.config).shape)
         field, masts = out.reshape(*out.shape[:2], -1), pick(stations, station)
 
@@ -94,7 +90,7 @@ class Forecaster:
                 shard.run(_shade_map, field, points_m, masts, buildings, state.sensors, state.source, state.blockage)
             normalise(shard, field)
 
-        self.device.each(self.device.shards(np.arange(self.batch)), work)
+        self.device.everywhere(self.batch, work)
         return out
 
     def blocked_chance(self) -> np.ndarray:

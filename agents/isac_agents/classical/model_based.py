@@ -7,18 +7,10 @@ import numpy as np
 
 from isac_agents.agent import Agent, Memory, Observation
 from isac_agents.classical.forecast import Forecaster
-from isac_agents.classical.object_tracks import BODY, Motion, coast_tracks, take_objects
+from isac_agents.classical.object_tracks import MOTIONS, Motion, ObjectTracks
 from isac_agents.geometry import scatterer_table
-from isac_gym import HIGHWAY, ROADSIDE, URBAN
 from isac_gym.compute import Device
 
-# Tuned on validation scenes.
-MOTIONS: dict[str, dict[str, Any]] = {
-    HIGHWAY: {"along_mps2": 3.0, "across_mps2": 1.5},
-    ROADSIDE: {"along_mps2": 2.5, "across_mps2": 0.3},
-    URBAN: {"along_mps2": 0.15, "across_mps2": 0.15, "forget_after_s": 2.5},
-}
-OBJECTS_CUE = 2
 STATION_AT_ORIGIN = np.array([[[0, 0, 0, 1, 1]]], np.float32)
 
 
@@ -44,23 +36,20 @@ class ModelBased(Agent):
         self.forecasts_map = self.options.forecast_map
         if self.forecasts_map and "objects" not in self.observations:
             raise ValueError('forecast_map needs the observation "objects", which holds the map\'s centre')
-        self._motion, self._sensors = self.options.packed(), self.config.sensors.packed()
+        self.tracks = ObjectTracks(self.config, self.options, self.sees_vehicles)
 
     def blank_memory(self, batch: int) -> Memory:
-        """Tracks as predicted for the step that is being sent, their bodies, and whether the object list is faulty."""
-        count = 1 + self.config.counts.vehicles
-        return np.zeros((batch, count, 5, 4)), np.zeros((batch, count, len(BODY)), np.float32), np.zeros((batch, 1))
+        return self.tracks.blank_memory(batch)
 
     def act(self, obs: Observation, memory: Memory, deterministic: bool) -> np.ndarray:
         tracks, bodies, _ = memory
         batch, stations = len(tracks), STATION_AT_ORIGIN.repeat(len(tracks), 0)
         if "objects" in obs:
-            objects, cue = self.read(obs, "objects"), obs["quality"][:, OBJECTS_CUE].copy()
+            objects = self.read(obs, "objects")
             stations = objects["stations"]
-            blockers = objects["blockers"][:, : self.sees_vehicles * (tracks.shape[1] - 1)]
-            self.device.run(batch, take_objects, *memory, objects["user"], blockers.copy(), cue, self._sensors)
+            self.tracks.take(memory, objects, obs["quality"])
         self.refine(obs, tracks, bodies)
-        self.device.run(batch, coast_tracks, tracks, bodies, self.config.scene.step_s, self._motion)
+        self.tracks.coast(memory)
 
         scatterers = None
         if "scatterers" in obs:

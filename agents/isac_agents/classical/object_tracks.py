@@ -1,11 +1,16 @@
 """Tracks of the user and the vehicles, kept up from the object list."""
 
+from typing import Any
+
 import numpy as np
 
+from isac_agents.agent import Memory, Observation
 from isac_agents.classical.kalman import alive, begin, coast, correct
-from isac_gym.compute import Array, Row, columns, helper, serial_kernel
+from isac_gym import HIGHWAY, ROADSIDE, URBAN
+from isac_gym.compute import Array, Device, Row, columns, helper, serial_kernel
 from isac_gym.compute.maths import Real
-from isac_gym.sensors.faults import CUE_NOISE, FAILED_CUE, HEALTHY_CUE
+from isac_gym.config import Config
+from isac_gym.sensors.faults import CUE_NOISE, FAILED_CUE, HEALTHY_CUE, MODALITIES
 from isac_gym.sensors.objects import BLOCKER, FAULT_NOISE_FACTOR
 from isac_gym.settings import NonNegative, Settings
 from isac_gym.state import SENSORS
@@ -14,6 +19,13 @@ from isac_gym.state import SENSORS
 BODY = columns("length_m width_m height_m heading_x heading_y unseen")
 MANOEUVRE_GATE = 22.0  # χ² of four measurements; past it the track starts again
 LEAST_VARIANCE = 1e-4
+# Tuned on validation scenes.
+MOTIONS: dict[str, dict[str, Any]] = {
+    HIGHWAY: {"along_mps2": 3.0, "across_mps2": 1.5},
+    ROADSIDE: {"along_mps2": 2.5, "across_mps2": 0.3},
+    URBAN: {"along_mps2": 0.15, "across_mps2": 0.15, "forget_after_s": 2.5},
+}
+OBJECTS_CUE = MODALITIES.index("objects")
 
 
 class Motion(Settings):
@@ -25,8 +37,32 @@ class Motion(Settings):
 MOTION = Motion.columns()
 
 
+class ObjectTracks:
+    """Its memory is the tracks, their bodies, and the chance that the object list is faulty."""
+
+    def __init__(self, config: Config[Any], motion: Motion, sees_vehicles: bool = True) -> None:
+        self.device, self.step_s, self.count = Device(), config.scene.step_s, 1 + config.counts.vehicles
+        self.listed, self.motion, self.sensors = (
+            sees_vehicles * (self.count - 1),
+            motion.packed(),
+            config.sensors.packed(),
+        )
+
+    def blank_memory(self, batch: int) -> Memory:
+        shape = batch, self.count
+        return np.zeros((*shape, 5, 4)), np.zeros((*shape, len(BODY)), np.float32), np.zeros((batch, 1))
+
+    def take(self, memory: Memory, objects: Observation, quality: np.ndarray) -> None:
+        reports = objects["user"], objects["blockers"][:, : self.listed].copy(), quality[:, OBJECTS_CUE].copy()
+        self.device.run(len(quality), _take_objects, *memory, *reports, self.sensors)
+
+    def coast(self, memory: Memory) -> None:
+        """Move the tracks on to the step that is about to be sent."""
+        self.device.run(len(memory[0]), _coast_tracks, *memory[:2], self.step_s, self.motion)
+
+
 @serial_kernel
-def coast_tracks(tracks: Row, bodies: Row, step_s: float, motion: Array) -> None:
+def _coast_tracks(tracks: Row, bodies: Row, step_s: float, motion: Array) -> None:
     for k in range(len(tracks)):
         if alive(tracks[k]):
             coast(tracks[k], step_s, motion[MOTION.along_mps2], motion[MOTION.across_mps2])
@@ -53,7 +89,7 @@ def _take(track: Row, report: Row, place: Real, speed: Real) -> None:
 
 
 @serial_kernel
-def take_objects(tracks: Row, bodies: Row, faulty: Row, user: Row, blockers: Row, cue: Row, sensors: Array) -> None:
+def _take_objects(tracks: Row, bodies: Row, faulty: Row, user: Row, blockers: Row, cue: Row, sensors: Array) -> None:
     """`faulty` is the chance that the list is in a burst of noise, filtered from the quality cue."""
     share, leaving = min(max(sensors[SENSORS.object_dropout], 0.01), 0.99), 1.0 / sensors[SENSORS.burst_steps]
     prior = min(max(faulty[0] * (1.0 - leaving) + (1.0 - faulty[0]) * leaving * share / (1.0 - share), 0.01), 0.99)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from isac_agents.adaptation import TargetOutage, by_expected_rate, by_sinr, by_target_outage, pick, sub_gaussian_std
+from isac_agents.adaptation import Adaptation, by_sinr, pick, sub_gaussian_std
 from isac_agents.agent import Observation
 from isac_agents.classical.echo_tracks import rig_of, take_echoes
 from isac_agents.classical.model_based import ModelBased, ModelOptions
@@ -24,13 +24,12 @@ TUNED: dict[str, dict[str, Any]] = {
 }
 
 
-class Options(ModelOptions):
+class Options(Adaptation, ModelOptions):
     particles: int = Field(default=16, ge=1, le=1024)
     blur_bins: Positive = 0.03  # the error of a peak, however strong
     model_error_db: Positive = 0.3  # the error of a particle's SINR
     caution: Positive = 1.0  # under `target_outage`, how much wider than the tracks the particles spread
     unlisted_per_m: Probability = 0.0  # the chance that a metre of path beyond the object list's reach is blocked
-    target_outage: TargetOutage = None
     backoff_db: Decibels | None = None  # a fixed margin below the mean forecast, in place of either rule
 
 
@@ -52,8 +51,9 @@ class Tracker(ModelBased):
         options = self.options
         if options.target_outage and options.backoff_db is not None:
             raise ValueError("give target_outage or backoff_db, not both")
-        if not self.config.has_mcs and (options.target_outage or options.backoff_db is not None):
-            raise ValueError("target_outage and backoff_db need a world with an MCS")
+        options.check(self.config)
+        if not self.config.has_mcs and options.backoff_db is not None:
+            raise ValueError("backoff_db needs a world with an MCS")
         self.particles, self.finder, self.rig = options.particles, PeakFinder(self.config, PEAKS), rig_of(self.config)
         self.spread = options.caution if options.target_outage else 1.0
         super().prepare()
@@ -76,11 +76,11 @@ class Tracker(ModelBased):
         else:
             margin = (sinr_db[..., None] - self.thresholds_db) * np.float32(0.85 / options.model_error_db)
             success = 0.5 + 0.5 * np.tanh(margin).mean(-2)  # a logistic curve with the model error's spread
-            if options.target_outage:
-                moments = sinr_db.mean(-1), np.hypot(sub_gaussian_std(sinr_db), options.model_error_db)
-                best, mcs = by_target_outage(*moments, success, options.target_outage, self.thresholds_db)
-            else:
-                best, mcs = by_expected_rate(success, self.config.rate.efficiencies)
+            best, mcs = options.choose(
+                self.config,
+                success,
+                lambda: (sinr_db.mean(-1), np.hypot(sub_gaussian_std(sinr_db), options.model_error_db)),
+            )
         link = pick(links, best)
         if "heatmap" in obs:  # until the user's echo is found, stay on the beam of initial access
             link = np.where(tracks[:, 0, 1, 0] > 0, link, self.last_link(obs))

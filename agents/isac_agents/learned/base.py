@@ -1,6 +1,6 @@
-"""What learned agents share: a network, and the loading of its weights."""
+"""What everything learned shares: a network, and the loading of its weights."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,13 +14,43 @@ from isac_agents.runs import WEIGHTS_FILE, differences, read_run, shipped_runs
 from isac_gym.settings import Settings
 
 
-class LearnedAgent(Agent):
-    """Loads its shipped weights, or those of the run folder `weights`. Given an `architecture`, it starts untrained."""
+class Learned(ABC):
+    """What `isac_train.train` trains."""
 
     name: ClassVar[str]
     Architecture: ClassVar[type[Settings]]
     network: Any
     architecture: Any
+
+    @abstractmethod
+    def build_network(self) -> torch.nn.Module: ...
+
+    @abstractmethod
+    def fit(self) -> dict[str, Any]:
+        """What a world must share with another for the same weights to work in both."""
+
+    def set_up_network(self, weights: Path | None) -> None:
+        self.network = self.build_network().eval()
+        self._weight = next(self.network.parameters())  # which follows the network to its device
+        if weights:
+            self.load_weights(weights)
+
+    def load_weights(self, folder: Path, ignoring: tuple[str, ...] = ()) -> None:
+        run = read_run(folder)
+        stored, here = ({k: v for k, v in fit.items() if k not in ignoring} for fit in (run["fit"], self.fit()))
+        if misfits := differences({"agent": run["agent"], **stored}, {"agent": self.name, **here}):
+            raise ValueError(f"the weights in {folder} do not fit: {'; '.join(misfits)}")
+        try:
+            self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            raise ValueError(f"cannot load {folder / WEIGHTS_FILE}: {error}") from None
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.array(array)).to(self._weight.device)
+
+
+class LearnedAgent(Agent, Learned):
+    """Loads its shipped weights, or those of the run folder `weights`. Given an `architecture`, it starts untrained."""
 
     def __init__(
         self,
@@ -35,10 +65,7 @@ class LearnedAgent(Agent):
             architecture = read_run(weights)["architecture"]
         self.architecture = self.Architecture().override(architecture)
         super().__init__(env_id, **keywords)
-        self.network = self.build_network().eval()
-        self._weight = next(self.network.parameters())  # which follows the network to its device
-        if weights:
-            self.load_weights(weights)
+        self.set_up_network(weights)
 
     def _shipped(self, env_id: str) -> Path:
         shipped = shipped_runs(self.name)
@@ -48,23 +75,3 @@ class LearnedAgent(Agent):
                 f"{self.name} {where}: run `isac-gym train {self.name} --env {env_id}` and load its folder"
             )
         return shipped[env_id]
-
-    @abstractmethod
-    def build_network(self) -> torch.nn.Module: ...
-
-    @abstractmethod
-    def fit(self) -> dict[str, Any]:
-        """What a world must share with another for the same weights to work in both."""
-
-    def load_weights(self, folder: Path, ignoring: tuple[str, ...] = ()) -> None:
-        run = read_run(folder)
-        stored, here = ({k: v for k, v in fit.items() if k not in ignoring} for fit in (run["fit"], self.fit()))
-        if misfits := differences({"agent": run["agent"], **stored}, {"agent": self.name, **here}):
-            raise ValueError(f"the weights in {folder} do not fit: {'; '.join(misfits)}")
-        try:
-            self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
-        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-            raise ValueError(f"cannot load {folder / WEIGHTS_FILE}: {error}") from None
-
-    def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.array(array)).to(self._weight.device)

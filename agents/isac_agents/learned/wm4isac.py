@@ -5,18 +5,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from isac_agents.adaptation import TargetOutage, by_expected_rate, by_target_outage, pick
+from isac_agents.adaptation import Adaptation, pick
 from isac_agents.agent import Memory
 from isac_agents.learned.echo_agent import EchoAgent, Recall
 from isac_agents.learned.world_model.heads import Scores
 from isac_agents.learned.world_model.vision import to_grey
-from isac_gym.settings import Settings
 
 
-class Options(Settings):
+class Options(Adaptation):
     # "events" is the paper's eqs. 14-16, and the default without an MCS. "rate" takes the highest expected rate.
     controller: Literal["events", "rate"] | None = None
-    target_outage: TargetOutage = None
 
 
 class Imagined(NamedTuple):
@@ -33,8 +31,9 @@ class Wm4Isac(EchoAgent):
     Options = Options
 
     def prepare(self) -> None:
-        if not self.config.has_mcs and (self.options.controller == "rate" or self.options.target_outage):
-            raise ValueError('controller="rate" and target_outage need a world with an MCS')
+        self.options.check(self.config)
+        if not self.config.has_mcs and self.options.controller == "rate":
+            raise ValueError('controller="rate" needs a world with an MCS')
 
     def decide(self, scores: Scores, deterministic: bool) -> np.ndarray:
         blocked = scores.blocked.sigmoid().mean(-1, keepdim=True)  # eq. 14
@@ -49,11 +48,7 @@ class Wm4Isac(EchoAgent):
             return pick(array, beam)[:, None] if self.options.controller == "events" else array
 
         success = allowed(scores.sinr.above(self.tensor(self.thresholds_db)))
-        if self.options.target_outage:
-            mean_db, std_db = map(allowed, scores.sinr.moments())
-            best, mcs = by_target_outage(mean_db, std_db, success, self.options.target_outage, self.thresholds_db)
-        else:
-            best, mcs = by_expected_rate(success, self.config.rate.efficiencies)
+        best, mcs = self.options.choose(self.config, success, lambda: map(allowed, scores.sinr.moments()))
         return self.action(beam if self.options.controller == "events" else best, mcs)
 
     @torch.inference_mode()

@@ -31,10 +31,12 @@ RATIOS = {
     "blockage_f1": ("blockage_hits", "blockage_claims"),
     "blockage_transition_accuracy": ("transition_right", "transitions"),
     "map_rmse": ("map_square", "steps"),
+    "map_rmse_db": ("map_square_db", "steps"),
     "map_nmse": ("map_square", "map_power"),
     "map_mae": ("map_absolute", "steps"),
     "map_blockage_accuracy": ("map_blockage_right", "steps"),
     "map_blockage_f1": ("map_blockage_hits", "map_blockage_claims"),
+    "vehicle_shadow_f1": ("vehicle_shadow_hits", "vehicle_shadow_claims"),
 }
 
 
@@ -71,8 +73,7 @@ def summarise(played: Tally, scenes: Any = slice(None)) -> dict[str, Estimate]:
     values = {
         name: ratio(sums[top], sums[bottom]) for name, (top, bottom) in RATIOS.items() if {top, bottom} <= sums.keys()
     }
-    if "map_rmse" in values:
-        values["map_rmse"] = np.sqrt(values["map_rmse"])
+    values |= {name: np.sqrt(mean_square) for name, mean_square in values.items() if "rmse" in name}
     values["p5_rate_mbps"] = _fifth_percentile(played.rate_mbps[scenes], played.block[scenes])
     return {name: estimate(resamples) for name, resamples in values.items()}
 

@@ -11,6 +11,7 @@ from isac_agents.adaptation import highest_mcs, pick
 from isac_agents.agent import world_of
 from isac_gym.config import Config
 from isac_gym.radio.transmit import best_rates_mbps
+from isac_gym.sensors.radio_map import HIGHEST_DB, LOWEST_DB
 from isac_gym.sources import scenes_of
 from isac_train.play import Arrays, Step, make_batch, play
 
@@ -40,7 +41,7 @@ class _Timed:
 def tally(
     agent: Any, env_id: str, env_kwargs: dict[str, Any], scene_ids: np.ndarray, advance: Callable[[int], Any]
 ) -> Tally:
-    labels = ("truth_sinr_db", *["truth_radio_map"] * getattr(agent, "forecasts_map", False))
+    labels = ("truth_sinr_db", *["truth_radio_map", "truth_wall_shadow"] * getattr(agent, "forecasts_map", False))
     timed, totals, rates, layouts = _Timed(agent), defaultdict(list), [], []
     env, held_out = None, scenes_of(world_of(env_id, env_kwargs)).held_out(scene_ids)
     for batch_ids in np.split(scene_ids, range(BATCH, len(scene_ids), BATCH)):
@@ -97,10 +98,14 @@ def _score(config: Config[Any], before: Step, step: Step, forecast: Arrays) -> A
     if "radio_map" in forecast:
         truth, said = before.obs["truth_radio_map"], forecast["radio_map"]
         errors = {"map_square": (said - truth) ** 2, "map_absolute": abs(said - truth), "map_power": truth**2}
-        errors |= _detection("map_blockage", said[:, -2] > 0.5, truth[:, -2] > 0.5)
+        errors["map_square_db"] = errors["map_square"][:, 1:-2] * (HIGHEST_DB - LOWEST_DB) ** 2
+        said_dark, dark, in_view = said[:, -2] > 0.5, truth[:, -2] > 0.5, before.obs["truth_wall_shadow"] == 0
+        errors |= _detection("map_blockage", said_dark, dark)
+        errors |= _detection("vehicle_shadow", said_dark & in_view, dark & in_view)
         terms |= {name: values.reshape(len(link), -1).mean(1) for name, values in errors.items()}
     return terms
 
 
 def _detection(name: str, said: np.ndarray, truth: np.ndarray) -> Arrays:
-    return {f"{name}_right": said == truth, f"{name}_hits": 2.0 * (said & truth), f"{name}_claims": 1.0 * said + truth}
+    both = (said & truth).astype(np.uint8)
+    return {f"{name}_right": said == truth, f"{name}_hits": 2 * both, f"{name}_claims": said.astype(np.uint8) + truth}

@@ -1,5 +1,6 @@
 """A benchmark's report, as tables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from isac_train.evaluation.metrics import Estimate
@@ -12,19 +13,43 @@ HEADLINES = {
     "outage": "outage %",
     "share_of_oracle": "% of oracle",
 }
+TITLES = {
+    "rate_mbps": "Mbit/s",
+    "beam_accuracy": "beam@1 %",
+    "beam_at_3": "beam@3 %",
+    "tied_beam_accuracy": "tied beam %",
+    "map_rmse": "RMSE",
+    "map_nmse": "NMSE",
+    "map_mae": "MAE",
+    "map_rmse_db": "RMSE, dB",
+    "map_blockage_accuracy": "blockage right %",
+    "map_blockage_f1": "blockage F1 %",
+    "vehicle_shadow_f1": "vehicle shadow F1 %",
+}
 MARKS = {
     "selects_probe": ("†", "sends on the best link that it probes in the same slot"),
     "reference": ("‡", "sees the truth; not ranked"),
 }
 
 
-def cell(estimate: Estimate | None, metric: str, interval: bool = True) -> str:
+def cell(estimate: Estimate | None, metric: str, interval: bool = True, digits: int | None = None) -> str:
     if not estimate or estimate["value"] is None:
         return "-"
-    plain = metric.endswith(("_mbps", "efficiency")) or metric in ("map_rmse", "map_nmse", "map_mae")
-    digits = 1 if metric.endswith("_mbps") or not plain else 3
-    value, low, high = (f"{estimate[key] * (1 if plain else 100):.{digits}f}" for key in ("value", "low", "high"))
-    return f"{value} [{low}, {high}]" if interval else value
+    plain = metric.endswith(("_mbps", "_db", "efficiency", "mse", "mae"))
+    digits = digits or (1 if metric.endswith("_mbps") or not plain else 2 if metric.endswith("_db") else 3)
+    texts = {key: f"{value * (1 if plain else 100):.{digits}f}" for key, value in estimate.items()}
+    return "{value} [{low}, {high}]".format(**texts) if interval and "low" in texts else texts["value"]
+
+
+def beside_paper(ours: dict[str, dict[str, Estimate]], paper: dict[str, Any], metrics: Sequence[str]) -> str:
+    """Each of our rows, and under it the paper's, if it has one. That lists the first few `metrics`."""
+    rows = []
+    for label, estimates in ours.items():
+        rows.append([label, *(cell(estimates.get(name), name) for name in metrics)])
+        if label in paper:
+            published = dict(zip(metrics, paper[label], strict=False))
+            rows.append(["(paper)", *(cell({"value": published.get(name)}, name) for name in metrics)])
+    return table(["", *((HEADLINES | TITLES)[name] for name in metrics)], rows)
 
 
 def ranked(report: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -10,9 +10,9 @@ import torch
 import isac_agents
 from isac_gym.scene.ids import SPLITS
 from isac_train.data.behaviours import LABELS
-from isac_train.data.dataset import RolloutDataset
 from isac_train.play import Arrays, make_batch, play
 from isac_train.recipes.recipe import Task
+from isac_train.recipes.replay import Replay, open_dataset, stored_frames
 
 QUALITY_EXPONENT = 2  # the paper's γ_l and γ_g
 OWN_SHARE = 0.75  # of fresh episodes, once the agent can play
@@ -34,17 +34,13 @@ class _Wavering:
         return action, state
 
 
-class EchoEpisodes:
+class EchoEpisodes(Replay):
     def __init__(self, task: Task, rng: np.random.Generator, with_sinr: bool) -> None:
-        self.agent, self.settings, self.rng = task.agent, task.settings, rng
+        super().__init__(task.agent, task.settings.buffer_episodes, rng)
+        self.settings = task.settings
         self.labels = LABELS + ("truth_sinr_db",) * with_sinr
-        self.stored: Arrays = {}
-        self.added = 0
-        self.dataset: Any = None
-        if task.data:
-            self.dataset = RolloutDataset(task.data, observations=self.agent.observations + self.labels)
-            self.dataset.store.check_world(self.agent.env_id, self.agent.env_kwargs)
-        else:
+        self.dataset = open_dataset(task, self.labels)
+        if not self.dataset:
             world = {name: value for name, value in self.agent.env_kwargs.items() if name != "observations"}
             self.guides = [
                 isac_agents.load("explore", self.agent.env_id, seed=task.seed, **world),
@@ -57,12 +53,7 @@ class EchoEpisodes:
         """The observations of a new batch of episodes, step by step, and whether each is still `playing`."""
         count = self.settings.fresh_episodes
         if self.dataset:
-            episodes = [
-                self.dataset.store.episode(int(index)) for index in self.rng.integers(len(self.dataset), size=count)
-            ]
-            for step in range(len(episodes[0]["heatmap"])):
-                obs = {name: np.stack([e[name][step] for e in episodes]) for name in self.dataset.observations}
-                yield obs | {"playing": np.array([step <= episode["length"] for episode in episodes])}
+            yield from stored_frames(self.dataset, count, self.rng)
             return
         player: Any = self.guides[int(self.rng.random() < 0.25)]
         if can_play and self.rng.random() < OWN_SHARE:
@@ -70,7 +61,7 @@ class EchoEpisodes:
         for step_played in play(self.env, player, self.rng.integers(*SPLITS["train"], count)):
             yield step_played.obs | {"playing": step_played.playing}
 
-    def add(self, frames: Iterator[Arrays]) -> None:
+    def gather(self, frames: Iterator[Arrays]) -> None:
         first = next(frames)
         steps = [self._digest(obs) for obs in itertools.chain([first], frames)]
         episodes = {name: np.stack([step[name] for step in steps], 1) for name in steps[0]}
@@ -78,18 +69,13 @@ class EchoEpisodes:
         with torch.inference_mode():
             priors = self.agent.network.priors(*(self.agent.tensor(episodes[name]) for name in ("latent", "beam")))
         episodes["prior"] = priors.cpu().numpy()
-        rows = (self.added + np.arange(self.settings.fresh_episodes)) % self.settings.buffer_episodes
-        for name, array in episodes.items():
-            if name not in self.stored:
-                self.stored[name] = np.empty((self.settings.buffer_episodes, *array.shape[1:]), array.dtype)
-            self.stored[name][rows] = array
-        self.added += len(rows)
+        self.add(episodes)
 
     def _digest(self, obs: Arrays) -> Arrays:
         radio, (x_m, y_m) = self.agent.config.radio, obs["truth_user"][:, 1, :2].T
         range_m = np.maximum(np.hypot(x_m, y_m), 1e-3)
         step = {
-            "latent": self.agent.encode(obs),  # type: ignore[attr-defined]
+            "latent": self.agent.encode(obs),
             "beam": self.agent.last_link(obs).astype(np.float32),
             "user_bins": np.column_stack([radio.beams / 2 * (x_m / range_m + 1) - 0.5, range_m / radio.range_bin_m]),
             "velocity": obs["truth_user"][:, 1, 2:] / self.agent.config.doppler_bin_mps,
@@ -100,10 +86,6 @@ class EchoEpisodes:
             gain = obs[f"truth_{name}_gain"]
             step[name] = ((gain / (gain.max(1, keepdims=True) + 1e-30)) ** QUALITY_EXPONENT).astype(np.float16)
         return step | ({"sinr_db": obs["truth_sinr_db"].astype(np.float16)} if "truth_sinr_db" in self.labels else {})
-
-    def sample(self) -> tuple[np.ndarray, dict[str, torch.Tensor]]:
-        rows = self.rng.integers(min(self.added, self.settings.buffer_episodes), size=self.settings.batch_episodes)
-        return rows, {name: self.agent.tensor(array[rows]).float() for name, array in self.stored.items()}
 
     def refresh(self, rows: np.ndarray, next_priors: torch.Tensor) -> None:
         """Keep the stored priors close to what the network would now predict."""

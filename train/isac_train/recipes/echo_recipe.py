@@ -38,8 +38,8 @@ class EchoRecipe(Recipe):
     def update(self, progress: float) -> dict[str, float]:
         settings = self.settings
         while self.episodes.added < WARM_BATCHES * settings.fresh_episodes + self.learned_from / settings.replays:
-            self.episodes.add(self.episodes.frames(can_play=self.task.pretrained or progress > CAN_PLAY_AFTER))
-        rows, batch = self.episodes.sample()
+            self.episodes.gather(self.episodes.frames(can_play=self.task.pretrained or progress > CAN_PLAY_AFTER))
+        rows, batch = self.episodes.sample(settings.batch_episodes)
         self.learned_from += settings.batch_episodes
         self.network.train()  # cuDNN's LSTM has no backward pass in eval mode
         belief, _ = self.network.remember(batch["latent"], batch["beam"], batch["prior"])

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import torch
 
-from isac_agents.learned.base import LearnedAgent
+from isac_agents.registry import agent_class
 from isac_gym.settings import Settings
+from isac_gym.sources import scenes_of
+from isac_train.play import mean_rate_mbps
 
 
 class Task(NamedTuple):
-    agent: LearnedAgent  # its network is the one to train, and its `env_kwargs` name the world
+    agent: Any  # its network is the one to train, and its `env_kwargs` name the world
     settings: Any
     data: Path | None
     pretrained: bool
@@ -25,11 +27,25 @@ class Recipe(ABC):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     default_minutes: ClassVar[float]
     may_differ: ClassVar[tuple[str, ...]] = ()  # parts of the agent's `fit` that fine-tuning can change
+    score, score_text = "rate_mbps", "{:.1f} Mbit/s"  # what `validate` returns
     optimizer: torch.optim.Optimizer
 
     def __init__(self, task: Task) -> None:
         self.task, self.agent, self.settings = task, task.agent, task.settings
         self.rng = np.random.default_rng(task.seed)
+
+    @staticmethod
+    def learner(
+        name: str, env_id: str, architecture: dict[str, Any], env_kwargs: dict[str, Any], scene_ids: np.ndarray
+    ) -> Any:
+        """What is to be trained, once it is clear that the validation scenes `scene_ids` can be had."""
+        agent = agent_class(name)(env_id, architecture=architecture, **env_kwargs)
+        scenes_of(agent.config).held_out(scene_ids)
+        return agent
+
+    def validate(self, scene_ids: np.ndarray) -> float:
+        """Higher is better."""
+        return mean_rate_mbps(self.agent, scene_ids)
 
     @abstractmethod
     def update(self, progress: float) -> dict[str, float]:

@@ -1,7 +1,9 @@
 """Time and weigh the three faces of the env. Each plays whole episodes, resets included, with the beam on the user."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -25,9 +27,10 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def _script(env_id: str, count: int, street: Any = None) -> np.ndarray:
+def scripted_actions(env_id: str, count: int, **keywords: Any) -> np.ndarray:
     """(steps, count, ...) actions for the first scenes. Cost depends on where the beam points, so it has to be real."""
-    agent = isac_agents.load("extrapolated-los", env_id, street=street)
+    world = {name: value for name, value in keywords.items() if name not in ("observations", "device")}
+    agent = isac_agents.load("extrapolated-los", env_id, **world)
     env = make_batch(env_id, min(count, BATCH), agent.env_kwargs)
     actions = np.array([step.action for step in play(env, agent, np.arange(env.num_envs))][1:])
     return actions[:, np.arange(count) % BATCH]
@@ -36,7 +39,7 @@ def _script(env_id: str, count: int, street: Any = None) -> np.ndarray:
 def batched_seconds(env_id: str, count: int, budget_s: float, **keywords: Any) -> float:
     env = gym.make_vec(env_id, count, **keywords)
     device = env.simulator.device  # type: ignore[attr-defined]
-    script = device.xp.asarray(_script(env_id, count, keywords.get("street")))
+    script = device.xp.asarray(scripted_actions(env_id, count, **keywords))
 
     def episode() -> None:
         env.reset(options={"scene_id": np.arange(count) % BATCH})
@@ -48,7 +51,7 @@ def batched_seconds(env_id: str, count: int, budget_s: float, **keywords: Any) -
 
 
 def _single_seconds(env_id: str, budget_s: float, **keywords: Any) -> float:
-    env, script = gym.make(env_id, **keywords), _script(env_id, SINGLE_SCENES)
+    env, script = gym.make(env_id, **keywords), scripted_actions(env_id, SINGLE_SCENES)
 
     def episodes() -> None:
         for scene in range(SINGLE_SCENES):
@@ -57,6 +60,13 @@ def _single_seconds(env_id: str, budget_s: float, **keywords: Any) -> float:
                 env.step(action)
 
     return median_seconds(episodes, budget_s) / (SINGLE_SCENES * len(script))
+
+
+def _start_up_seconds(cache: str) -> float:
+    began = time.perf_counter()
+    program = f"import gymnasium, isac_gym; e = gymnasium.make('{HIGHWAY}'); e.reset(); e.step([0, 0])"
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    return time.perf_counter() - began
 
 
 def time_envs(budget_s: float, device: str) -> str:
@@ -78,21 +88,20 @@ def time_envs(budget_s: float, device: str) -> str:
         for name, (single_s, one_s, most_s) in timings.items()
     ]
     most = f"{CARD_BATCH:,} envs, GPU" if device == "cuda" else f"{BATCH} envs, {cores} threads"
-    began = time.perf_counter()
-    program = f"import gymnasium, isac_gym; e = gymnasium.make('{HIGHWAY}'); e.reset(); e.step([0, 0])"
-    subprocess.run([sys.executable, "-c", program], check=True)
+    with tempfile.TemporaryDirectory() as cache:
+        cold_s, warm_s = _start_up_seconds(cache), _start_up_seconds(cache)
     return "\n\n".join(
         [
             f"The literal cube takes {1e3 * cube_s:.1f} ms a step on one thread. Multiples are of its speed.",
             table(["world", "gym.make", f"{BATCH} envs, 1 thread", most, "over 1 thread"], rows),
-            f"A new Python process reaches its first step in {time.perf_counter() - began:.1f} s.",
+            f"A new Python process reaches its first step in {warm_s:.1f} s, or {cold_s:.0f} s if it has to compile.",
         ]
     )
 
 
 def weigh_envs(budget_s: float, device: str) -> str:
     """The process's resident memory, episode by episode."""
-    env, script = gym.make_vec(HIGHWAY, LARGE_BATCH, device=device), _script(HIGHWAY, LARGE_BATCH)
+    env, script = gym.make_vec(HIGHWAY, LARGE_BATCH, device=device), scripted_actions(HIGHWAY, LARGE_BATCH)
     env.reset(seed=0)
     rows = []
     for episode in range(1, 5):
@@ -104,24 +113,28 @@ def weigh_envs(budget_s: float, device: str) -> str:
     return table([f"steps of {LARGE_BATCH:,} highway envs", "most GB resident"], rows)
 
 
+def vec_env_seconds(env: Any, script: np.ndarray, budget_s: float) -> float:
+    def episode() -> None:
+        env.set_options([{"scene_id": scene % BATCH} for scene in range(env.num_envs)])
+        env.reset()
+        for actions in script:
+            env.step(actions)
+
+    return median_seconds(episode, budget_s) / (env.num_envs * len(script))
+
+
 def time_vec_env(budget_s: float, device: str) -> str:
     from stable_baselines3.common.env_util import make_vec_env as make_dummy
 
     from isac_gym.sb3 import make_vec_env
 
-    def seconds(env: Any, script: np.ndarray) -> float:
-        def episode() -> None:
-            env.set_options([{"scene_id": scene} for scene in range(SB3_BATCH)])
-            env.reset()
-            for actions in script:
-                env.step(actions)
-
-        return median_seconds(episode, budget_s) / (SB3_BATCH * len(script))
-
     rows = []
     for name, (env_id, _) in list(CASES.items())[:3]:
-        script = _script(env_id, SB3_BATCH)
-        dummy_s = seconds(make_dummy(lambda env_id=env_id: gym.make(env_id), SB3_BATCH), script)
-        ours = [seconds(make_vec_env(env_id, SB3_BATCH, device=device, threads=n), script) for n in (1, None)]
+        script = scripted_actions(env_id, SB3_BATCH)
+        dummy_s = vec_env_seconds(make_dummy(lambda env_id=env_id: gym.make(env_id), SB3_BATCH), script, budget_s)
+        ours = [
+            vec_env_seconds(make_vec_env(env_id, SB3_BATCH, device=device, threads=n), script, budget_s)
+            for n in (1, None)
+        ]
         rows.append([name, f"{1e6 * dummy_s:.1f} µs", *(f"{1e6 * s:.1f} µs, {dummy_s / s:.1f}x" for s in ours)])
     return table([f"{SB3_BATCH} envs, per step", "DummyVecEnv", "ours, 1 thread", "ours, all threads"], rows)

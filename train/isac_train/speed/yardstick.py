@@ -21,9 +21,9 @@ def median_seconds(work: Callable[[], object], budget_s: float) -> float:
     return float(np.median(times))
 
 
-def literal_cube_seconds(budget_s: float) -> float:
+def literal_cube_seconds(budget_s: float, shape: tuple[int, int, int] = (ANTENNAS, SUBCARRIERS, SYMBOLS)) -> float:
     """Form the noisy cube, transform it and average its power: in complex64, in reused memory, on one thread."""
-    rng, shape = np.random.default_rng(0), (ANTENNAS, SUBCARRIERS, SYMBOLS)
+    rng = np.random.default_rng(0)
     signal, samples = np.empty(shape, np.complex64), np.empty(shape, np.complex64)
 
     def heatmaps() -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +31,7 @@ def literal_cube_seconds(budget_s: float) -> float:
             np.exp(2j * np.pi * np.outer(rng.random(POINTS), range(n))).astype("c8") for n in shape
         )
         np.matmul(
-            steering.T, np.einsum("pi,pl->pil", delay, doppler).reshape(POINTS, -1), out=signal.reshape(ANTENNAS, -1)
+            steering.T, np.einsum("pi,pl->pil", delay, doppler).reshape(POINTS, -1), out=signal.reshape(shape[0], -1)
         )
         rng.standard_normal(dtype=np.float32, out=samples.view(np.float32))
         by_range = scipy.fft.fft(np.add(samples, signal, out=samples), axis=1, overwrite_x=True)

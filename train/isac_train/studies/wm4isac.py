@@ -1,15 +1,14 @@
 """The experiments of the WM4ISAC paper on Roadside test scenes, each with the paper's figures beside ours."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from isac_gym import ROADSIDE
-from isac_gym.settings import unknown
 from isac_train.evaluation.plots import draw_cdf, draw_sweep, figure
 from isac_train.evaluation.run import benchmark, sweep
 from isac_train.evaluation.text import cell, format_sweep
+from isac_train.studies import Request
 from isac_train.tables import table
 from isac_train.video import rollout
 
@@ -30,12 +29,12 @@ COLUMNS = {"rate_mbps": "mean", "blocked_rate_mbps": "blocked", "p5_rate_mbps": 
 PAPER_SCENES, SEVERITY_SCENES, EPISODE_SCENE = 2048, 512, 4
 
 
-def _entrants(agent: str) -> dict[str, str]:
-    return {name: agent if name == "wm4isac" else name for name in PAPER_TABLE}
+def _entrants(request: Request) -> dict[str, str]:
+    return {name: name for name in PAPER_TABLE} | {"wm4isac": request.agent or "wm4isac"}
 
 
-def _table(agent: str, episodes: int | None, plot: Path) -> str:
-    agents = benchmark(ROADSIDE, _entrants(agent), episodes or PAPER_SCENES)["agents"]
+def _table(request: Request) -> str:
+    agents = benchmark(ROADSIDE, _entrants(request), request.episodes or PAPER_SCENES)["agents"]
     bound, rows = agents["perfect-switch"]["metrics"], []
     for name, published in PAPER_TABLE.items():
         ours, row = agents[name]["metrics"], [name]
@@ -48,19 +47,19 @@ def _table(agent: str, episodes: int | None, plot: Path) -> str:
     )
 
 
-def _cdf(agent: str, episodes: int | None, plot: Path) -> str:
-    report = benchmark(ROADSIDE, _entrants(agent), episodes or PAPER_SCENES)
-    with figure(plot, "Rate of a step (the paper's Fig. 3)", "Mbit/s", "share of steps at or below it") as axes:
+def _cdf(request: Request) -> str:
+    report = benchmark(ROADSIDE, _entrants(request), request.episodes or PAPER_SCENES)
+    with figure(request.plot, "Rate of a step (the paper's Fig. 3)", "Mbit/s", "share of steps at or below it") as axes:
         draw_cdf(axes, report)
         for index, published in enumerate(PAPER_TABLE.values()):
             axes.plot(published[2], 0.05, "x", color=f"C{index}")
         axes.plot([], [], "kx", label="paper's 5th\npercentiles")
-    return f"wrote {plot}"
+    return f"wrote {request.plot}"
 
 
-def _episode(agent: str, episodes: int | None, plot: Path) -> str:
-    played = {name: rollout(ROADSIDE, entrant, EPISODE_SCENE) for name, entrant in _entrants(agent).items()}
-    with figure(plot, f"Test scene {EPISODE_SCENE} (the paper's Fig. 4)", "step", "rate, Mbit/s") as axes:
+def _episode(request: Request) -> str:
+    played = {name: rollout(ROADSIDE, entrant, EPISODE_SCENE) for name, entrant in _entrants(request).items()}
+    with figure(request.plot, f"Test scene {EPISODE_SCENE} (the paper's Fig. 4)", "step", "rate, Mbit/s") as axes:
         for name, info in played.items():
             steps = 1 + np.arange(len(info["blocked"]))
             axes.plot(
@@ -69,31 +68,25 @@ def _episode(agent: str, episodes: int | None, plot: Path) -> str:
         band: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "color": "0.88", "step": "mid"}
         axes.fill_between(steps, 0, 1, info["blocked"], label="blocked", **band)
     rows = [[name, f"{info['rate_mbps'].mean():.1f}", PAPER_TABLE[name][0]] for name, info in played.items()]
-    return f"{table(['mean Mbit/s', 'this scene', 'paper, all scenes'], rows)}\n\nwrote {plot}"
+    return f"{table(['mean Mbit/s', 'this scene', 'paper, all scenes'], rows)}\n\nwrote {request.plot}"
 
 
-def _severity(agent: str, episodes: int | None, plot: Path) -> str:
-    report = sweep(ROADSIDE, _entrants(agent), "blockage-severity", episodes=episodes or SEVERITY_SCENES)
-    with figure(plot, "Blockage severity (the paper's Fig. 5)", "", "mean rate, Mbit/s") as axes:
+def _severity(request: Request) -> str:
+    report = sweep(ROADSIDE, _entrants(request), "blockage-severity", episodes=request.episodes or SEVERITY_SCENES)
+    with figure(request.plot, "Blockage severity (the paper's Fig. 5)", "", "mean rate, Mbit/s") as axes:
         draw_sweep(axes, report)
         for index, points in enumerate(PAPER_SEVERITY.values()):
             axes.plot(list(points), list(points.values()), "x", color=f"C{index}", markersize=8)
         axes.plot([], [], "kx", label="paper")
     shares = PAPER_SEVERITY["wm4isac"]
     rows = [[share, *(points.get(share, "-") for points in PAPER_SEVERITY.values())] for share in shares]
-    return f"{format_sweep(report)}\n\n{table(['paper, blocked %', *PAPER_SEVERITY], rows)}\n\nwrote {plot}"
+    return f"{format_sweep(report)}\n\n{table(['paper, blocked %', *PAPER_SEVERITY], rows)}\n\nwrote {request.plot}"
 
 
-def _dynamics(agent: str, episodes: int | None, plot: Path) -> str:
+def _dynamics(request: Request) -> str:
     from isac_train.studies.dynamics import report_dynamics
 
-    return report_dynamics(agent, episodes or PAPER_SCENES, plot)
+    return report_dynamics(request.agent or "wm4isac", request.episodes or PAPER_SCENES, request.plot)
 
 
 STUDIES = {"table": _table, "cdf": _cdf, "episode": _episode, "severity": _severity, "dynamics": _dynamics}
-
-
-def reproduce(study: str, agent: str, episodes: int | None, plot: Path) -> str:
-    if study not in STUDIES:
-        raise unknown("study", study, STUDIES)
-    return STUDIES[study](agent, episodes, plot)

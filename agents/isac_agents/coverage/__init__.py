@@ -1,0 +1,1 @@
+"""VAE-EVT: maps of SNR and outage from buildings and a transmitter."""
