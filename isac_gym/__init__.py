@@ -3,10 +3,8 @@
 import importlib
 from typing import Any
 
-import gymnasium as gym
-
 from isac_gym.analysis import echo_power, radar_cube, sinr_field, vector_parts
-from isac_gym.presets import HIGHWAY, PRESETS, ROADSIDE, URBAN, WORLD_VERSION, configure
+from isac_gym.presets import HIGHWAY, PRESETS, ROADSIDE, URBAN, WORLD_VERSION, configure, register
 from isac_gym.scene.ids import split_ids
 from isac_gym.sensors.cube import cube_power
 
@@ -19,19 +17,14 @@ __all__ = [
     "cube_power",
     "echo_power",
     "radar_cube",
+    "register",
     "sinr_field",
     "split_ids",
     "vector_parts",
 ]
 
 for _id, _preset in PRESETS.items():
-    gym.register(
-        _id,
-        entry_point="isac_gym.env:IsacEnv",
-        vector_entry_point="isac_gym.vector:IsacVectorEnv",
-        max_episode_steps=_preset.scene.episode_steps,
-        kwargs={"world": _id},
-    )
+    register(_id, _preset)
 
 
 def __getattr__(name: str) -> Any:

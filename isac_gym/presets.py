@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import gymnasium as gym
+
 from isac_gym.config import Blockage, Config, Radar, Radio, Rate, Sensors
 from isac_gym.scene.highway import Highway
 from isac_gym.scene.roadside import Roadside
@@ -51,6 +53,13 @@ PRESETS: dict[str, Config[Any]] = {
         observations=("last_action", *OTHER_SENSORS),
     ),
 }
+
+
+def register(env_id: str, preset: Config[Any]) -> None:
+    """Make a world known to `gym.make`, `gym.make_vec` and the agents."""
+    PRESETS[env_id] = preset
+    faces: Any = {"entry_point": "isac_gym.env:IsacEnv", "vector_entry_point": "isac_gym.vector:IsacVectorEnv"}
+    gym.register(env_id, max_episode_steps=preset.scene.episode_steps, kwargs={"world": env_id}, **faces)
 
 
 def configure(env_id: str, **overrides: Any) -> Config[Any]:

@@ -82,7 +82,7 @@ class Settings(BaseModel):
         kinds: dict[str, Any] = {}
         for base in reversed(cls.__mro__[: cls.__mro__.index(Settings)]):  # so a subclass keeps its base's columns
             kinds |= {name: field.annotation for name, field in base.model_fields.items()}  # type: ignore[attr-defined]
-            kinds |= {n: p.fget.__annotations__["return"] for n, p in vars(base).items() if isinstance(p, property)}
+            kinds |= {n: p.fget.__annotations__.get("return") for n, p in vars(base).items() if isinstance(p, property)}
         spans = {name for name, kind in kinds.items() if get_origin(kind) is tuple and ... not in kind.__args__}
         return {name: name in spans for name, kind in kinds.items() if name in spans or kind in (float, int, bool)}
 

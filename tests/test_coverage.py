@@ -152,7 +152,7 @@ def test_the_scores_by_hand_and_the_rim():
     maps = [CoverageMap(buildings, (0, 11), snr_db)]
 
     def too_low(*_):
-        return snr_db - 1, None, snr_db - 1 < 0
+        return snr_db - 1, snr_db * 0, snr_db - 1 < 0
 
     ours = {name: value["value"] for name, value in score(too_low, maps, 0, 0.0).items()}
     assert ours == pytest.approx(

@@ -1,41 +1,30 @@
 """The docs' code runs, their links resolve, and imports run one way."""
 
 import ast
+import graphlib
 import re
 import runpy
 import shlex
 from pathlib import Path
+from unittest.mock import patch
 
+import gymnasium as gym
 import pytest
 
+from isac_agents import AGENTS
+from isac_gym import PRESETS
+from isac_gym.sensors import OBSERVATIONS
 from isac_train.cli import _parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("agents/**/README.md"))]
-LAYERS = [
-    *(
-        f"isac_gym.{name}"
-        for name in ("compute", "settings", "scene", "config", "presets", "state", "radio", "sensors")
-    ),
-    *(
-        f"isac_gym.{name}"
-        for name in (
-            "street",
-            "sources",
-            "simulator",
-            "analysis",
-            "render",
-            "actions",
-            "episodes",
-            "env",
-            "vector",
-            "sb3",
-        )
-    ),
-    "isac_gym",
-    "isac_agents",
-    "isac_train",
-]
+PARTS = {
+    "isac_gym": "compute settings scene config presets state radio sensors street sources simulator analysis render "
+    "actions episodes env vector sb3",
+    "isac_agents": "",
+    "isac_train": "",
+}
+LAYERS = [layer for package, parts in PARTS.items() for layer in (*(f"{package}.{p}" for p in parts.split()), package)]
 
 
 def blocks(page, language):
@@ -48,7 +37,8 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
     Path("page.py").write_text("\n".join(blocks(page, "python")))
-    runpy.run_module("page", alter_sys=True)
+    with patch.dict(PRESETS), patch.dict(OBSERVATIONS), patch.dict(AGENTS), patch.dict(gym.registry):
+        runpy.run_module("page", alter_sys=True)
 
 
 def test_every_command_in_the_docs_parses():
@@ -61,7 +51,8 @@ def test_every_command_in_the_docs_parses():
 
 def test_links_resolve_and_the_opening_picture_is_small():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
             linked = page.parent / target if target else page
             assert linked.exists(), f"{page.name}: {target}"
             if anchor:
@@ -74,11 +65,20 @@ def layer_of(module):
     return next((rank for rank, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}.")), -1)
 
 
-def test_imports_run_one_way():
+def imports():
+    """Each module, and those that it names anywhere in its source."""
+    graph = {}
     for package in ("isac_gym", "agents/isac_agents", "train/isac_train"):
         for path in (ROOT / package).rglob("*.py"):
-            module = ".".join(path.relative_to((ROOT / package).parent).with_suffix("").parts)
-            for node in ast.walk(ast.parse(path.read_text())):
-                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-                for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
-                    assert layer_of(name) <= layer_of(module), f"{module} imports {name}"
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            named = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+            named |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+            graph[".".join(path.relative_to((ROOT / package).parent).with_suffix("").parts)] = named
+    return graph
+
+
+def test_imports_run_one_way():
+    for module, named in imports().items():
+        for name in named:
+            assert layer_of(name) <= layer_of(module), f"{module} imports {name}"
+    graphlib.TopologicalSorter(imports()).prepare()  # raises at a cycle

@@ -23,10 +23,7 @@ class PeakFinder:
         """(batch, 2, rows, columns) to (batch, count, PEAK), strongest first."""
         peaks, (rows, width) = np.zeros((len(heatmap), self.count, len(PEAK)), np.float32), heatmap.shape[2:]
         scratch = (2, rows, width), (1, rows), (2, width)
-        self.device.each(
-            self.device.shards(np.arange(len(heatmap))),
-            lambda shard: shard.run(_clean, peaks, heatmap, *shard.scratch(scratch), self.sizes),
-        )
+        self.device.everywhere(len(peaks), lambda s: s.run(_clean, peaks, heatmap, *s.scratch(scratch), self.sizes))
         return peaks
 
 

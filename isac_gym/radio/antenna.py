@@ -1,5 +1,7 @@
 """Beam patterns. A direction is the cosine and sine of its angle clockwise from the station's boresight."""
 
+from typing import Any
+
 import numpy as np
 
 from isac_gym.compute import Array, Row, helper
@@ -33,6 +35,11 @@ def relative_to(facing_x: Real, facing_y: Real, x: Real, y: Real) -> tuple[Real,
 def angle_bin(sin: Real, antennas: Real) -> Real:
     """The DFT beam, in fractions, that points there: beam k points at sin = (2k + 1) / antennas - 1."""
     return 0.5 * antennas * (sin + 1.0) - 0.5
+
+
+def sine_of(beam: Any, antennas: int) -> Any:
+    """The inverse of `angle_bin`, for arrays and tensors."""
+    return (2 * beam + 1) / antennas - 1
 
 
 @helper

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from isac_gym.config import Config
+from isac_gym.radio.antenna import angle_bin, sine_of
 from isac_gym.radio.blockage import BLOCKED_AMPLITUDE
 from isac_gym.radio.paths import DIRECT, PATH
 from isac_gym.radio.transmit import OUTCOME
@@ -125,14 +126,14 @@ class Street:
         if radio.sectored:
             off_deg = (np.degrees(np.arctan2(sin, cos)) - 360 * beam / radio.beams + 180) % 360 - 180
             return 10 ** (-1.2 * (off_deg / radio.sector_width_deg) ** 2)
-        return np.sinc(radio.beams / 2 * (sin + 1) - 0.5 - beam) ** 2 * (cos >= 0)
+        return np.sinc(angle_bin(sin, radio.beams) - beam) ** 2 * (cos >= 0)
 
     def _beam(self, draw: Any, moment: Moment, station: np.ndarray, beam: int) -> None:
         radio, reach_m = self.config.radio, 1.25 * np.hypot(*(moment.users[0, :2] - station[:2]))
         spread = np.linspace(-1, 1, 41)
         angle = 2 * np.pi * beam / radio.beams + np.radians(min(1.5 * radio.sector_width_deg, 180)) * spread
         if not radio.sectored:
-            angle = np.arcsin(np.clip((2 * (beam + spread) + 1) / radio.beams - 1, -1, 1))
+            angle = np.arcsin(np.clip(sine_of(beam + spread, radio.beams), -1, 1))
         facing = station[STATION.facing_x : STATION.present]
         directions = np.outer(np.cos(angle), facing) + np.outer(np.sin(angle), facing[::-1] * (1, -1))
         lobe = station[:2] + reach_m * np.sqrt(self._gains(beam, np.cos(angle), np.sin(angle)))[:, None] * directions

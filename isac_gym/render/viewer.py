@@ -7,7 +7,7 @@ import numpy as np
 
 from isac_gym.compute import Shard
 from isac_gym.radio.field import EXTRA_ROWS, trace_field
-from isac_gym.radio.sinr import Meter
+from isac_gym.radio.sinr import NextSinr
 from isac_gym.radio.transmit import OUTCOME, best_rates_mbps
 from isac_gym.render.moment import Moment
 from isac_gym.sensors.heatmap import Heatmap
@@ -26,10 +26,9 @@ class Viewer:
         if mode not in RENDER_MODES:
             raise unknown("render_mode", mode, RENDER_MODES)
         self.simulator, self.mode = simulator, mode
-        state, config = simulator.state, simulator.config
+        state = simulator.state
         self.rates_mbps: list[dict[int, tuple[float, float, bool]]] = [{} for _ in range(state.batch)]
-        self._meter, self._sinr_db = Meter(state, config.links), state.zeros(config.links)
-        self._links = state.zeros(config.links, dtype=np.int64) + state.device.xp.arange(config.links)
+        self._next = NextSinr(state)
         self._painter: Any = None
         self._window: Any = None
 
@@ -39,9 +38,11 @@ class Viewer:
     def record(self) -> None:
         """Note each env's rate and the oracle's in the step just sent."""
         simulator, state, host = self.simulator, self.simulator.state, self.simulator.device.to_host
-        paths = simulator.transmitter.paths
-        self._everywhere(lambda shard: self._meter.measure(state, shard, paths, self._links, self._sinr_db))
-        best, outcomes = best_rates_mbps(state.config, host(self._sinr_db).max(1)), host(simulator.transmitter.outcome)
+        self._everywhere(lambda shard: self._next.update(state, shard))
+        best, outcomes = (
+            best_rates_mbps(state.config, host(self._next.sinr_db).max(1)),
+            host(simulator.transmitter.outcome),
+        )
         for rates, step, outcome, oracle in zip(self.rates_mbps, host(state.step), outcomes, best, strict=True):
             if step == 0:
                 rates.clear()

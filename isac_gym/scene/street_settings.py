@@ -29,3 +29,6 @@ class Street(Settings):
     reach_m: Annotated[float, Field(ge=5, le=1000)] | None = None  # how near a station a passage is
     neighbours: int = Field(default=16, ge=0, le=256)
     split: bool = True  # False lets every split play every passage
+
+    def route_files(self) -> tuple[str, ...]:
+        return (self.routes,) if isinstance(self.routes, str) else self.routes

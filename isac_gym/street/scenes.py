@@ -38,8 +38,7 @@ def _surveyed(settings: str, sectored: bool, stamps: tuple[Any, ...]) -> Site:
 
 def load_site(street: Street, sectored: bool) -> Site:
     """Read once for each process, and again if a file changes."""
-    routes = [street.routes] if isinstance(street.routes, str) else street.routes
-    paths = [Path(name) for name in (street.traffic, street.buildings, street.network, *routes) if name]
+    paths = [Path(name) for name in (street.traffic, street.buildings, street.network, *street.route_files()) if name]
     stamps = tuple((path.resolve(), path.stat().st_mtime_ns, path.stat().st_size) for path in paths if path.exists())
     return _surveyed(street.model_dump_json(exclude={"neighbours", "split"}), sectored, stamps)
 

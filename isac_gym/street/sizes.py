@@ -36,7 +36,7 @@ def _class_of(name: str) -> str | None:
 
 def bodies_of(types: set[str], street: Street) -> tuple[dict[str, tuple[float, ...]], list[str]]:
     """Each type's length, width, height and cross-section, and the types that were taken as cars for want of better."""
-    files = [street.routes] if isinstance(street.routes, str) else street.routes
+    files = street.route_files()
     declared = {a.get("id"): (path, a) for path in files for _, a in elements(path, "vType")}
     if unused := street.sizes.keys() - types - CLASSES.keys():
         raise ValueError(f"street.sizes names {sorted(unused)}, but the trace's types are {sorted(types)}")

@@ -17,7 +17,7 @@ class MapProbing(ModelBased):
     sees_vehicles = False
 
     def defaults(self) -> dict[str, Any]:
-        return super().defaults() | {"probes": PROBES[self.env_id], "probe_mode": "select"}
+        return super().defaults() | {"probes": PROBES.get(self.env_id, 4), "probe_mode": "select"}
 
     def prepare(self) -> None:
         if not self.config.selects_probe:

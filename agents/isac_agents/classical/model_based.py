@@ -24,7 +24,7 @@ class ModelBased(Agent):
     sees_vehicles = True
 
     def defaults(self) -> dict[str, Any]:
-        return MOTIONS[self.env_id]
+        return MOTIONS.get(self.env_id, {})
 
     def needs(self) -> tuple[str, ...]:
         counts = self.config.counts

@@ -7,10 +7,10 @@ import numpy as np
 from isac_agents.adaptation import by_sinr, pick
 from isac_agents.agent import Observation
 from isac_agents.classical.model_based import ModelBased, ModelOptions
-from isac_gym import HIGHWAY, ROADSIDE, URBAN
+from isac_gym import HIGHWAY
 from isac_gym.settings import Decibels
 
-BACKOFF_DB = {HIGHWAY: 0.5, ROADSIDE: 0.0, URBAN: 0.0}  # tuned on validation scenes
+BACKOFF_DB = {HIGHWAY: 0.5}  # tuned on validation scenes; the other worlds do best with none
 
 
 class Options(ModelOptions):
@@ -21,7 +21,7 @@ class RadarEkf(ModelBased):
     Options = Options
 
     def defaults(self) -> dict[str, Any]:
-        return super().defaults() | {"backoff_db": BACKOFF_DB[self.env_id]}
+        return super().defaults() | {"backoff_db": BACKOFF_DB.get(self.env_id, 0.0)}
 
     def decide(self, obs: Observation, tracks: np.ndarray, links: np.ndarray, sinr_db: np.ndarray) -> np.ndarray:
         best, mcs = by_sinr(sinr_db[..., 0] - self.options.backoff_db, self.thresholds_db)

@@ -35,7 +35,7 @@ class SweepOlla(Agent):
     Options = Options
 
     def defaults(self) -> dict[str, Any]:
-        return TUNED[self.env_id]
+        return TUNED.get(self.env_id, TUNED[HIGHWAY])
 
     def needs(self) -> tuple[str, ...]:
         """Of the object list it reads only which stations exist."""

@@ -37,7 +37,7 @@ class Tracker(ModelBased):
     Options = Options
 
     def defaults(self) -> dict[str, Any]:
-        return super().defaults() | TUNED[self.env_id]
+        return super().defaults() | TUNED.get(self.env_id, {})
 
     def needs(self) -> tuple[str, ...]:
         """Whichever of the world's own sensors it can use."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 LEAST_SHAPE = 1e-3  # nearer 0, the formulas lose their digits, and the distribution is exponential anyway
+MOST_SAMPLES = 20_000
 
 
 def fit_tail(snr_db: np.ndarray, threshold_db: float) -> tuple[float, float]:
@@ -13,6 +14,7 @@ def fit_tail(snr_db: np.ndarray, threshold_db: float) -> tuple[float, float]:
     shortfall_db = threshold_db - snr_db[snr_db < threshold_db].astype(float)
     if len(shortfall_db) < 10:
         raise ValueError(f"only {len(shortfall_db)} cells lie below {threshold_db:.1f} dB, too few to fit a tail to")
+    shortfall_db = shortfall_db[:: 1 + len(shortfall_db) // MOST_SAMPLES]
     shape, _, scale_db = scipy.stats.genpareto.fit(shortfall_db, 0.0, floc=0, scale=shortfall_db.mean())
     return float(shape), float(scale_db)
 

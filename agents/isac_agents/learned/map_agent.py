@@ -39,7 +39,7 @@ class MapAgent(LearnedAgent):
         if self.options.target_outage and self.options.controller != "rate":
             raise ValueError('target_outage needs controller="rate"')
         self.forecasts_map, self.outlook = self.options.forecast_map, Outlook(self.config, 1)
-        self.tracks = ObjectTracks(self.config, Motion(**MOTIONS[self.env_id]), self.sees_vehicles)
+        self.tracks = ObjectTracks(self.config, Motion(**MOTIONS.get(self.env_id, {})), self.sees_vehicles)
 
     def blank_memory(self, batch: int) -> Memory:
         return self.tracks.blank_memory(batch)

@@ -39,7 +39,7 @@ class VaeEvt(LearnedAgent, Mapper):
             )
         # Maps are under Urban's own link budget, so that the weights serve at any power.
         self.spare_db = 20 * np.log10(config.radio.direct_amplitude / PRESETS[URBAN].radio.direct_amplitude).item()
-        self.tracks = ObjectTracks(config, Motion(**MOTIONS[self.env_id]), sees_vehicles=False)
+        self.tracks = ObjectTracks(config, Motion(**MOTIONS.get(self.env_id, {})), sees_vehicles=False)
         self.threshold_db, self.free_space = (
             float(self.thresholds_db[-1]) + BEAM_EDGE_DB,
             FreeSpace(config, 1, Device()),

@@ -1,7 +1,6 @@
 """What every source of coverage maps provides."""
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,6 @@ class CoverageMap(NamedTuple):
     def scored(self, rim: bool = False) -> np.ndarray:
         """The cells that count. A real map's rasters disagree on the `rim`, the cells that touch a building."""
         return ~(self.buildings if rim else ndimage.maximum_filter(self.buildings, 3)) & ~np.isnan(self.snr_db)
-
-
-def open_maps(data: str | PathLike[str] | None, split: str) -> Sequence[CoverageMap]:
-    """A split of the RadioMapSeer in the folder `data`, or of the generated cities."""
-    from isac_train.coverage.cities import GeneratedMaps
-    from isac_train.coverage.radiomapseer import RadioMapSeer
-
-    return GeneratedMaps(split) if data is None else RadioMapSeer(data, split)
 
 
 def spread_over(maps: Sequence[CoverageMap], count: int) -> list[CoverageMap]:

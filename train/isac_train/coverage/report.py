@@ -9,8 +9,9 @@ from tqdm import tqdm
 
 from isac_agents.coverage.model import CoverageModel
 from isac_gym.settings import unknown
-from isac_train.coverage.maps import open_maps, spread_over
-from isac_train.coverage.scoring import QUANTILES, constant, score, training_snr_db
+from isac_train.coverage.maps import spread_over
+from isac_train.coverage.scoring import QUANTILES, constant, score
+from isac_train.coverage.sources import open_maps, training_snr_db
 from isac_train.evaluation.text import cell
 from isac_train.tables import table
 

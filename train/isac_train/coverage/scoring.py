@@ -5,24 +5,16 @@ of each map's own truth, which it also gives to the model, and counts the rim.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from isac_train.coverage.maps import CoverageMap, open_maps, spread_over
+from isac_train.coverage.maps import CoverageMap
 from isac_train.evaluation.metrics import Estimate, estimate, ratio, resampled_sums
 
 QUANTILES = (0.001, 0.1)
 CUTS = np.linspace(0.05, 0.8, 16)
-QUANTILE_MAPS = 256
 Predictor = Callable[[np.ndarray, tuple[int, int], float], Any]  # returns what `predict_coverage` does
-
-
-def training_snr_db(data: str | PathLike[str] | None) -> np.ndarray:
-    """Cells of the training maps, sorted. For a part of RadioMapSeer with no training city, generated ones stand in."""
-    maps = open_maps(data, "train") or open_maps(None, "train")
-    return np.sort(np.concatenate([m.snr_db[m.scored()][::5] for m in spread_over(maps, QUANTILE_MAPS)]))
 
 
 def _cases(

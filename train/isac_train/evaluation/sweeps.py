@@ -33,8 +33,10 @@ class Point:
 def sweep_points(env_id: str, setting: str, values: Sequence[Any]) -> list[Point]:
     nominal = isac_gym.configure(env_id)
     if setting == "blockage-severity":
-        if values:
-            raise ValueError("blockage-severity has its own levels; to choose others, sweep a setting of `scene`")
+        if values or env_id not in SEVERITIES:
+            raise ValueError(
+                "blockage-severity has its own levels, in the shipped worlds; for others, sweep a setting of `scene`"
+            )
         return [Point(level, {"scene": scene}) for level, scene in enumerate(SEVERITIES[env_id])]
     if setting in ("event-dropout", "history-dropout"):
         return sweep_points(env_id, f"sensors.{setting.replace('-', '_')}", values or SHARES)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from isac_agents.coverage.model import CoverageModel
-from isac_train.coverage.maps import CoverageMap, open_maps, spread_over
-from isac_train.coverage.scoring import QUANTILES, best_cut, training_snr_db
+from isac_train.coverage.maps import CoverageMap, spread_over
+from isac_train.coverage.scoring import QUANTILES, best_cut
+from isac_train.coverage.sources import open_maps, training_snr_db
 from isac_train.recipes.recipe import Task
 from isac_train.recipes.tail_losses import TailRecipe, TailSettings
 
@@ -44,7 +45,7 @@ class CoverageRecipe(TailRecipe):
         self.papers = self.settings.protocol == "paper"
         self.held_out: list[CoverageMap] = []
         self.pooled_db = training_snr_db(task.data)
-        self.anchor(self.pooled_db[::8], float(np.quantile(self.pooled_db, ANCHOR_QUANTILE)))
+        self.anchor(self.pooled_db, float(np.quantile(self.pooled_db, ANCHOR_QUANTILE)))
 
     def gather(self) -> None:
         for index in self.rng.integers(len(self.training), size=1 if self.maps.added else WARM_MAPS):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 import isac_agents
+from isac_gym.radio.antenna import angle_bin
 from isac_gym.scene.ids import SPLITS
 from isac_train.data.behaviours import LABELS
 from isac_train.play import Arrays, make_batch, play
@@ -77,7 +78,7 @@ class EchoEpisodes(Replay):
         step = {
             "latent": self.agent.encode(obs),
             "beam": self.agent.last_link(obs).astype(np.float32),
-            "user_bins": np.column_stack([radio.beams / 2 * (x_m / range_m + 1) - 0.5, range_m / radio.range_bin_m]),
+            "user_bins": np.column_stack([angle_bin(x_m / range_m, radio.beams), range_m / radio.range_bin_m]),
             "velocity": obs["truth_user"][:, 1, 2:] / self.agent.config.doppler_bin_mps,
             "playing": obs["playing"],
             "blocked": obs["truth_blocked"],

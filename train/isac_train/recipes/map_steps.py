@@ -1,5 +1,6 @@
 """A replay buffer of steps for the radio-map agents, fed by their own play or by a dataset."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,12 +40,14 @@ class MapSteps(Replay):
     def _fresh_steps(self) -> Iterator[tuple[Arrays, np.ndarray]]:
         """Each observation just after the agent has acted on it, and whether its episode was still on."""
         agent, count = self.agent, self.settings.fresh_episodes
-        failure = FAILURES[self.rounds % len(FAILURES)] if self.settings.failures else {}
-        if str(failure) not in self.envs:
-            self.envs[str(failure)] = make_batch(
-                agent.env_id, count, merge(agent.env_kwargs, {"sensors": failure}), LABELS
+        sensors = dict(FAILURES[self.rounds % len(FAILURES)] if self.settings.failures else {})
+        if "sparse_sinr" not in agent.observations:  # only a few cells are learned from, so trace no more
+            sensors["map_cells"] = math.isqrt(2 * self.settings.map_cells) + 2
+        if str(sensors) not in self.envs:
+            self.envs[str(sensors)] = make_batch(
+                agent.env_id, count, merge(agent.env_kwargs, {"sensors": sensors}), LABELS
             )
-        steps = play(self.envs[str(failure)], agent, self.rng.integers(*SPLITS["train"], count))
+        steps = play(self.envs[str(sensors)], agent, self.rng.integers(*SPLITS["train"], count))
         before = next(steps)
         for step in steps:
             yield before.obs, step.playing
@@ -59,10 +62,10 @@ class MapSteps(Replay):
     def _digest(self, obs: Arrays) -> Arrays:
         """The network's inputs, their labels, and some cells of the true map."""
         outlook, config, truth = self.agent.outlook, self.agent.config, obs["truth_radio_map"]
-        chosen = self.rng.integers(config.sensors.map_cells**2, size=(len(truth), 1, self.settings.map_cells))
-        points_m = outlook.objects["map_centre"][..., None] + cell_offsets_m(config.sensors)[:, chosen[:, 0]].swapaxes(
-            0, 1
-        )
+        chosen = self.rng.integers(truth[0, 0].size, size=(len(truth), 1, self.settings.map_cells))
+        points_m = outlook.objects["map_centre"][..., None] + cell_offsets_m(config.sensors, truth.shape[-1])[
+            :, chosen[:, 0]
+        ].swapaxes(0, 1)
         sinr_db = obs["truth_sinr_db"]
         cells = outlook.cells(points_m, sinr_db.argmax(1) // config.radio.beams)
         cells["truth"] = np.take_along_axis(truth.reshape(*truth.shape[:2], -1), chosen, -1)

@@ -25,7 +25,7 @@ class MapSettings(Settings):
     fresh_episodes: int = Field(default=128, ge=1, le=65_536)  # played or read at a time
     buffer_steps: int = Field(default=98_304, ge=1, le=2**28)
     replays: Positive = 4.0  # how often a step is learned from, on average
-    map_cells: int = Field(default=24, ge=1, le=65_536)  # drawn from each step's map
+    map_cells: int = Field(default=24, ge=1, le=16_384)  # drawn from each step's map
     failures: bool = True  # whether half of the fresh episodes have sensors that fail far more often
     map_weight: NonNegative = 1.0
     map_square_weight: NonNegative = 25.0  # eq. 26 alone would learn medians, which cost a tenth in RMSE

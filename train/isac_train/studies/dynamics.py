@@ -8,6 +8,7 @@ from PIL import Image
 
 import isac_gym
 from isac_agents.peaks import PEAK, PeakFinder
+from isac_gym.radio.antenna import sine_of
 from isac_train.entrants import resolve
 from isac_train.evaluation.metrics import estimate, resampled_sums
 from isac_train.evaluation.plots import figure
@@ -35,7 +36,7 @@ def _trial(agent: Any, scene_ids: np.ndarray) -> Arrays:
         blocked.append(obs["truth_blocked"][:, 0])
         # The rivals get help: the truth tells them which peak is the user's, and a frame without one gives the truth.
         peaks = finder(obs["heatmap"])
-        sin = ((2 * peaks[..., PEAK.angle_bin] + 1) / radio.beams - 1).clip(-1, 1)
+        sin = sine_of(peaks[..., PEAK.angle_bin], radio.beams).clip(-1, 1)
         places_m = np.stack([sin, np.sqrt(1 - sin**2)], -1) * (peaks[..., PEAK.range_bin, None] * radio.range_bin_m)
         misses_m = np.linalg.norm(places_m - truth_m[-1][:, None], axis=-1)
         nearest_m = places_m[np.arange(len(peaks)), misses_m.argmin(1)]

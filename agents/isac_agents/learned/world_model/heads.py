@@ -11,6 +11,7 @@ from isac_agents.geometry import scatterer_table
 from isac_agents.learned.sinr_forecast import SinrForecast
 from isac_agents.learned.world_model.memory import Belief
 from isac_gym.config import Config
+from isac_gym.radio.antenna import angle_bin, sine_of
 from isac_gym.radio.paths import PER_SPHERE, SHORTEST_LEG_M
 
 WIDTH, TOKENS, MODES = 48, 2, 3
@@ -42,7 +43,7 @@ class Heads(nn.Module):
         """For each beam, the two scatterers that it lights most: (batch, beams, TOKENS, 3) of x, y and log strength."""
         padded = np.pad(scatter_map, [(0, 0), (0, max(TOKENS - scatter_map.shape[1], 0)), (0, 0)])
         x_m, y_m, _, rcs_m2 = np.moveaxis(scatterer_table(padded, 0), -1, 0)
-        offset = (self.beams / 2 * (padded[:, None, :, 0] + 1) - 0.5) - np.arange(self.beams, dtype=np.float32)[:, None]
+        offset = angle_bin(padded[:, None, :, 0], self.beams) - np.arange(self.beams, dtype=np.float32)[:, None]
         gain = np.square(np.sinc(offset) / np.sinc(offset / self.beams))
         lit = gain * (self.bounce_power * rcs_m2 / np.maximum(x_m**2 + y_m**2, SHORTEST_LEG_M**2))[:, None]
         top = np.argsort(-lit, -1)[..., :TOKENS]
@@ -50,7 +51,7 @@ class Heads(nn.Module):
         return np.stack([np.take_along_axis(column, top, -1) for column in columns], -1).astype(np.float32)
 
     def position_m(self, user_bins: Tensor) -> Tensor:
-        sin = ((2 * user_bins[..., 0] + 1) / self.beams - 1).clamp(-0.999, 0.999)
+        sin = sine_of(user_bins[..., 0], self.beams).clamp(-0.999, 0.999)
         return torch.stack([sin, (1 - sin.square()).sqrt()], -1) * (user_bins[..., 1:] * self.range_bin_m)
 
     def forward(self, belief: Belief, tokens: Tensor, sampled: int = 0) -> Scores:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from isac_agents.learned.world_model.vision import BINS_PER_UNIT, waves
 from isac_gym.compute import columns
+from isac_gym.radio.antenna import sine_of
 
 PRIOR = columns("angle_bin range_bin log_spread vx vy known")  # velocities are in Doppler bins
 TOKEN_WIDTH, POOLS, POINTER_WIDTH = 64, 2, 48
@@ -81,7 +82,7 @@ class Memory(nn.Module):
         pooled = (attention.transpose(-1, -2) @ embedded).flatten(-2)
 
         angle, range_bin = expected.unbind(-1)
-        sin, aim, reach = (2 * angle + 1) / self.beams - 1, angle - beam, range_bin / BINS_PER_UNIT
+        sin, aim, reach = sine_of(angle, self.beams), angle - beam, range_bin / BINS_PER_UNIT
         context = [
             2 * beam / self.beams - 1, 2 * aim.tanh(), 2 * (aim / 4).tanh(), 2 * sin, reach - 1.5, reach * sin,
             3 * reach * (1.001 - sin.square()).relu().sqrt() - 1.5, (reach.relu() + 0.05).log(),
@@ -117,7 +118,7 @@ class Memory(nn.Module):
         return h[:, None], (h[None], c[None])
 
     def _direction(self, bins: Tensor) -> Tensor:
-        sin = ((2 * bins[..., 0] + 1) / self.beams - 1).clamp(-0.998, 0.998)
+        sin = sine_of(bins[..., 0], self.beams).clamp(-0.998, 0.998)
         return torch.stack([sin, (1 - sin.square()).sqrt()], -1)
 
     def _moved(self, bins: Tensor, by: Tensor) -> Tensor:

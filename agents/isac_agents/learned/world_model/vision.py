@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from isac_agents.peaks import PEAK, PeakFinder
 from isac_gym.config import Config
+from isac_gym.radio.antenna import sine_of
 from isac_gym.sensors.heatmap import LEVELS_PER_DB, Heatmap
 
 GREY_PER_LEVEL = 20 * LEVELS_PER_DB
@@ -84,7 +85,7 @@ class PeakVision(nn.Module):
         """For each slot: its features, how surely it holds an echo, and its angle, range and speed in bins."""
         level, range_bin, angle_bin, doppler = self._slots(latent, beam)
         offset, reach = angle_bin - beam[..., None], range_bin / BINS_PER_UNIT
-        sin = ((2 * angle_bin + 1) / self.beams - 1).clamp(-1, 1)
+        sin = sine_of(angle_bin, self.beams).clamp(-1, 1)
         log_range = torch.log10(range_bin.clamp(min=1))
         lit = torch.log10(torch.sinc(offset).square() + 0.1 / (1 + offset.square()))
         cross_section = level + 2 * log_range - lit / 2 - 3.6  # about 0 for a car in the clear
