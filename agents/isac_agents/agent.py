@@ -108,9 +108,9 @@ class Agent(ABC):
             starting = np.zeros(batch, bool) if episode_start is None else np.asarray(episode_start, bool).reshape(-1)
             if len(starting) not in (1, batch):
                 raise ValueError(f"episode_start must have one flag for each of the {batch} envs, got {len(starting)}")
-            going_on = ~np.broadcast_to(starting, batch)
+            going_on: Any = ~np.broadcast_to(starting, batch) if starting.any() else slice(None)
             for fresh, kept in zip(memory, state, strict=True):
-                np.copyto(fresh, kept, where=going_on.reshape(-1, *[1] * (fresh.ndim - 1)))
+                fresh[going_on] = np.asarray(kept)[going_on]
         actions = np.asarray(self.act(obs, memory, deterministic), np.int64)
         actions = actions if len(self.config.action_sizes) > 1 else actions.reshape(batch)
         return (actions[0] if single else actions), memory

@@ -13,6 +13,7 @@ NO_OWNER = -1.0  # an owner is the vehicle that a leg ends on, and which does no
 SPARED = -2.0  # no vehicle blocks this leg
 BLOCKED_AMPLITUDE = 10 ** (-10 / 20)
 LEAST_AMPLITUDE = 1e-6  # keeps products clear of subnormal numbers, which are slow
+MANY_LEGS = 96  # as a map has, which run so close together that most vehicles miss them all
 WALL_MARGIN_M = 0.05  # so that a wall does not block a point that lies on it
 
 
@@ -42,14 +43,22 @@ def attenuate(legs: Scratch, vehicles: Row, walls: Row, radio: Array, blockage: 
     """Knife-edge losses add up in dB. A fixed loss, like the wall loss, counts once however many stand in the way."""
     barrier()
     for k in lanes(legs.shape[1]):
-        legs[LEG.past_vehicles, k], legs[LEG.past_walls, k] = 1.0, 1.0
+        legs[LEG.past_vehicles, k] = 1.0
     past_vehicle = from_db(-0.5 * blockage[BLOCKAGE.vehicle_loss_db])
     for v in range(len(vehicles)):
         if vehicles[v, VEHICLE.length_m] > 0.0:
             if blockage[BLOCKAGE.knife_edge] > 0.0:
-                _diffract(legs, vehicles[v], real(v), radio[RADIO.wavelength_m])
+                if legs.shape[1] < MANY_LEGS or _abreast(legs, vehicles[v]):
+                    _diffract(legs, vehicles[v], real(v), radio[RADIO.wavelength_m])
             else:
                 _shade(legs, vehicles[v], real(v), past_vehicle)
+    cross_walls(legs, walls, blockage)
+
+
+@helper
+def cross_walls(legs: Scratch, walls: Row, blockage: Array) -> None:
+    for k in lanes(legs.shape[1]):
+        legs[LEG.past_walls, k] = 1.0
     past_wall = from_db(-0.5 * blockage[BLOCKAGE.wall_loss_db])
     for w in range(len(walls)):
         x, y = walls[w, WALL.x0_m], walls[w, WALL.y0_m]
@@ -76,6 +85,16 @@ def _turned(legs: Scratch, k: int, x: Real, y: Real) -> tuple[Real, Real]:
 @helper
 def _exposed(legs: Scratch, k: int, v: Real) -> bool:
     return (legs[LEG.owner, k] != v) & (legs[LEG.owner, k] != SPARED)
+
+
+@helper
+def _abreast(legs: Scratch, vehicle: Row) -> bool:
+    """Whether a vehicle lies between the ends of any leg. On a GPU each thread asks this of its own legs."""
+    x, y, found = vehicle[VEHICLE.x_m], vehicle[VEHICLE.y_m], np.int32(0)
+    for k in lanes(legs.shape[1]):
+        along = _seen_from(legs, k, x, y)[0]
+        found |= np.int32((along > 0.0) & (along < legs[LEG.length_m, k]))
+    return found != 0
 
 
 @helper

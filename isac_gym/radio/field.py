@@ -16,8 +16,7 @@ def trace_field(state: State, shard: Shard, field: Array, points_m: Array, stati
 
     Args:
         field: (B, beams + EXTRA_ROWS, C). Row 0 gets the linear SINR of an isotropic antenna and the next rows that
-            of each beam. The row after them gets 1 where a wall or vehicles block the direct path, and the
-            last where a wall does.
+            of each beam. The row after them gets 1 where a wall or vehicles block the direct path.
         points_m: (B, 2, C), x and y.
         station: (B,) int64.
     """
@@ -49,7 +48,6 @@ def _field(
         field[0, c] = amplitude * amplitude
         shadowed = (legs[LEG.past_walls, c] < 1.0) | (legs[LEG.past_vehicles, c] < BLOCKED_AMPLITUDE)
         field[1 + beams, c] = 1.0 if shadowed else 0.0
-        field[2 + beams, c] = 1.0 if legs[LEG.past_walls, c] < 1.0 else 0.0
     for k in range(beams):
         for c in lanes(cells):
             cos, sin = relative_to(facing_x, facing_y, legs[LEG.ahead_x, c], legs[LEG.ahead_y, c])

@@ -8,6 +8,8 @@ from gymnasium.spaces import Box
 from isac_gym.compute import Array, Row, Scratch, Shard, kernel, lanes
 from isac_gym.compute.maths import clip, fill, to_db
 from isac_gym.config import Sensors
+from isac_gym.radio.antenna import position_of
+from isac_gym.radio.blockage import LEG, NO_OWNER, cross_walls, legs_shape, put_leg
 from isac_gym.radio.field import EXTRA_ROWS, trace_field
 from isac_gym.radio.sinr import NextSinr
 from isac_gym.sensors.objects import map_centre
@@ -33,31 +35,29 @@ class RadioMap(Sensor):
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
         flat = out.reshape(*out.shape[:2], -1)
-        self.trace(state, shard, flat)
+        self.locate(state, shard)
+        trace_field(state, shard, flat, self.points_m, self.station, ahead=1)
         normalise(shard, flat)
 
-    def trace(self, state: State, shard: Shard, field: Array) -> None:
+    def locate(self, state: State, shard: Shard) -> None:
         shard.run(
             _locate, self.points_m, self.station.reshape(-1, 1), self.offsets_m, self.next.sinr_db, state.scene.users,
             state.scene.scene_id, state.step, state.radio, state.sensors, state.source,
         )  # fmt: skip
-        trace_field(state, shard, field, self.points_m, self.station, ahead=1)
 
 
 class WallShadow(RadioMap):
     """`truth_wall_shadow`: 1 in the cells of that map that a wall hides from its station."""
-
-    def __init__(self, state: State) -> None:
-        super().__init__(state)
-        self.field = state.zeros(state.config.radio.beams + EXTRA_ROWS, self.offsets_m.shape[1])
 
     @staticmethod
     def space(config: Any) -> Box:
         return Box(0, 1, RadioMap.space(config).shape[1:], np.float32)
 
     def observe(self, state: State, shard: Shard, out: Array) -> None:
-        self.trace(state, shard, self.field)
-        shard.run(_last_row, out.reshape(len(out), -1), self.field)
+        self.locate(state, shard)
+        scene, flat = state.scene, out.reshape(len(out), -1)
+        legs = shard.scratch((legs_shape(flat.shape[1]),))
+        shard.run(_wall_shadow, flat, *legs, self.points_m, self.station, scene.stations, scene.walls, state.blockage)
 
 
 def cell_offsets_m(sensors: Sensors, cells: int | None = None) -> np.ndarray:
@@ -89,9 +89,12 @@ def _locate(
 
 
 @kernel
-def _last_row(out: Row, field: Row) -> None:
+def _wall_shadow(out: Row, legs: Scratch, points_m: Row, m: Row, stations: Row, walls: Row, blockage: Array) -> None:
     for c in lanes(len(out)):
-        out[c] = field[len(field) - 1, c]
+        put_leg(legs, c, position_of(stations[m]), points_m[0, c], points_m[1, c], 0.0, NO_OWNER)
+    cross_walls(legs, walls, blockage)
+    for c in lanes(len(out)):
+        out[c] = 1.0 if legs[LEG.past_walls, c] < 1.0 else 0.0
 
 
 @kernel
