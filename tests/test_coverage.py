@@ -185,7 +185,7 @@ def test_the_generator_and_the_network_on_real_maps():
     assert scores["f1"]["value"] > 0.7
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (37, 301), (256, 256), (300, 420)])
+@pytest.mark.parametrize("shape", [(1, 1), (37, 301), (256, 256), (300, 420), (40, 2400)])
 def test_open_ground_of_any_size_follows_the_distance(shape):
     place = shape[0] // 2, shape[1] // 2
     result = predict_coverage(np.zeros(shape, bool), place, threshold_db=-5)

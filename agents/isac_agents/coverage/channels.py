@@ -11,6 +11,7 @@ RAY = columns("walls first last shadow")
 # The tenth channel, the threshold, is the same everywhere and is added by the network.
 CHANNEL = columns("buildings proximity los log_distance shadow depth edge outage_prior distance")
 SPAN = 362.0  # the diagonal of the paper's maps. A fixed scale lets one network serve any size.
+REACH = 286.0  # the farthest that a cell of those maps lies from its transmitter
 PROXIMITY_STD, SHADOW_LENGTH, MOST_WALLS, ROOF_HEIGHT = 5.0, 15.0, 10.0, 20.0
 
 
@@ -22,7 +23,7 @@ def trace_rays(device: Device, buildings: Array, transmitters: Array) -> Array:
 
 
 def physics_channels(device: Device, buildings: Array, transmitters: Array) -> Array:
-    """(batch, CHANNEL, rows, columns), each from 0 to 1. Indoors, all but the first are 0."""
+    """(batch, CHANNEL, rows, columns), from 0 to 1 but for distances past SPAN. Indoors, all but the first are 0."""
     rays = trace_rays(device, buildings, transmitters)
     out = device.xp.empty((len(buildings), len(CHANNEL), *buildings.shape[1:]), np.float32)
     device.run(len(buildings), _channels, out, rays, buildings, transmitters)
@@ -103,13 +104,13 @@ def _channels(out: Row, rays: Row, buildings: Row, transmitter: Row) -> None:
     for r in range(rows):
         for c in lanes(width):
             distance, outdoors = norm(real(r - transmitter[0]), real(c - transmitter[1])), 1.0 - real(buildings[r, c])
-            hidden, far = min(rays[RAY.walls, r, c], 1.0), log2(distance + 1.0) / log2(SPAN)
+            hidden, far = min(rays[RAY.walls, r, c], 1.0), log2(min(distance, REACH) + 1.0) / log2(SPAN)
             walled_in = _steepness(rays[RAY.first, r, c]) + _steepness(rays[RAY.last, r, c])
             out[CHANNEL.buildings, r, c] = 1.0 - outdoors
             out[CHANNEL.proximity, r, c] = outdoors * exp2(-0.7213475 * min(distance / PROXIMITY_STD, 6.0) ** 2)
             out[CHANNEL.los, r, c] = outdoors * (1.0 - hidden)
-            out[CHANNEL.log_distance, r, c] = outdoors * min(far, 1.0)
+            out[CHANNEL.log_distance, r, c] = outdoors * far
             out[CHANNEL.shadow, r, c] = outdoors * rays[RAY.shadow, r, c]
             out[CHANNEL.depth, r, c] = outdoors * min(rays[RAY.walls, r, c] / MOST_WALLS, 1.0)
             out[CHANNEL.outage_prior, r, c] = outdoors * clip(hidden * (0.4 * walled_in + 0.2 * far), 0.01, 0.99)
-            out[CHANNEL.distance, r, c] = outdoors * min(distance / SPAN, 1.0)
+            out[CHANNEL.distance, r, c] = outdoors * distance / SPAN

@@ -81,33 +81,11 @@ class CoverageModel(Mapper):
         return Coverage(snr_db, chance, chance > float(self.network.cut))
 
 
-@functools.cache
-def _shipped(device: str) -> CoverageModel:
-    return _loaded(None, device)
-
-
-def _loaded(weights: str | PathLike[str] | None, device: str) -> CoverageModel:
+def load_model(weights: str | PathLike[str] | None, device: str) -> CoverageModel:
     open_device(device)
     model = CoverageModel(weights)
     model.network.to(device)
     return model
 
 
-def predict_coverage(
-    buildings: Any,
-    transmitter: Any,
-    threshold_db: float = 0.0,
-    *,
-    weights: str | PathLike[str] | None = None,
-    device: str = "cpu",
-) -> Coverage:
-    """The SNR round a transmitter at street level, under RadioMapSeer's link budget, and where it is in outage.
-
-    Args:
-        buildings: A boolean raster of 1 m cells, True indoors.
-        transmitter: Its row and column.
-        threshold_db: The SNR that you need.
-        weights: A folder from `isac-gym train coverage`, in place of the shipped model.
-    """
-    model = _shipped(device) if weights is None else _loaded(weights, device)
-    return model.predict(buildings, transmitter, threshold_db)
+shipped_model = functools.cache(functools.partial(load_model, None))  # a run's folder may change, so it is read anew

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from isac_agents.coverage.channels import CHANNEL
+from isac_agents.coverage.channels import CHANNEL, REACH, SPAN
 from isac_agents.coverage.tail import tail_quantile
 from isac_agents.learned.unet import UNet
 from isac_gym.settings import Settings
@@ -14,6 +14,8 @@ from isac_gym.settings import Settings
 PATCH = 2  # the U-Net's finest cells are this many wide; the heads see every cell's own channels
 LEVELS = (1, 1.5, 2, 3, 4)  # their widths, as multiples of the finest
 HEAD_WIDTH, SHARPNESS, UNIT_DB = 16, 20.0, 20.0
+CENTRE = 0.3  # of the channels
+LOS_DECADE_DB, HIDDEN_DECADE_DB = 25.3, 40.0  # how the dominant-path model falls off, far from the transmitter
 
 
 class Architecture(Settings):
@@ -56,7 +58,9 @@ class CoverageNetwork(nn.Module):
     def forward(self, channels: Tensor, threshold_db: Tensor, lattice: tuple[int, int] | None = None) -> Prediction:
         """`channels` is (batch, rows, columns, CHANNEL). With a `lattice`, predict only that cell of each patch."""
         _, rows, columns, _ = channels.shape
-        inputs = (channels if self.architecture.physics else channels * self.kept) - 0.3
+        farther_db = 0.0 if lattice else _farther_db(channels)
+        inputs = (channels if self.architecture.physics else channels * self.kept) - CENTRE
+        inputs[..., CHANNEL.distance].clamp_(max=REACH / SPAN - CENTRE)
         padded = inputs.permute(0, 3, 1, 2)
         if rows % self.unet.multiple or columns % self.unet.multiple:
             padded = nn.functional.pad(
@@ -76,7 +80,10 @@ class CoverageNetwork(nn.Module):
             hidden = hidden.repeat_interleave(PATCH, 1).repeat_interleave(PATCH, 2)
         hidden = hidden[:, : inputs.shape[1], : inputs.shape[2]] + self.skip(inputs)
         mean, log_std, tail, outage = self.heads(hidden.relu()).permute(3, 0, 1, 2).contiguous()
-        mean_db, std_db = UNIT_DB * (mean + self.direct(inputs)[..., 0]), 0.3 + 2 * log_std.clamp(max=3).exp()
+        mean_db, std_db = (
+            UNIT_DB * (mean + self.direct(inputs)[..., 0]) - farther_db,
+            0.3 + 2 * log_std.clamp(max=3).exp(),
+        )
         threshold_db = threshold_db[:, None, None]
         if self.architecture.model != "vae-evt":  # outage by the bulk alone, whose spread a GAN does not learn
             std_db = std_db if self.architecture.model == "vae" else torch.full_like(std_db, 2.0)
@@ -96,3 +103,9 @@ class CoverageNetwork(nn.Module):
         """The final map: the bulk's, or where outage is likely enough, the tail's."""
         routed = (SHARPNESS * (prediction.outage.sigmoid() - self.cut)).sigmoid()
         return torch.lerp(prediction.mean_db, prediction.tail_db, routed)
+
+
+def _farther_db(channels: Tensor) -> Tensor:
+    """Training has seen nothing past REACH, so the network maps such cells as if they were there, and this is lost."""
+    decades = (channels[..., CHANNEL.distance] * (SPAN / REACH)).clamp(min=1).log10()
+    return decades * (HIDDEN_DECADE_DB + (LOS_DECADE_DB - HIDDEN_DECADE_DB) * channels[..., CHANNEL.los])

@@ -45,7 +45,8 @@ class CoverageRecipe(TailRecipe):
         self.papers = self.settings.protocol == "paper"
         self.held_out: list[CoverageMap] = []
         self.pooled_db = training_snr_db(task.data)
-        self.anchor(self.pooled_db, float(np.quantile(self.pooled_db, ANCHOR_QUANTILE)))
+        uncut_db = self.pooled_db[self.pooled_db > self.pooled_db[0]]  # real maps pile up at their floor
+        self.anchor(uncut_db, float(np.quantile(uncut_db, ANCHOR_QUANTILE)))
 
     def gather(self) -> None:
         for index in self.rng.integers(len(self.training), size=1 if self.maps.added else WARM_MAPS):

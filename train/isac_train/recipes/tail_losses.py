@@ -108,7 +108,7 @@ class TailRecipe(Recipe):
         if self.model == "vae":
             return losses | {"reconstruction": (weight * bulk).sum()}
 
-        outage, chance = known * (snr_db < threshold_db[:, None, None]), prediction.outage.sigmoid()
+        outage, chance = known * (snr_db <= threshold_db[:, None, None]), prediction.outage.sigmoid()
         tail_square, routed = (prediction.tail_db - snr_db).square(), chance.detach()
         tail = outage * 0.5 * tail_square / std_db.detach()
         cells, least = outage.sum((1, 2), keepdim=True), RAREST_SHARE * known[0].numel()
