@@ -180,7 +180,7 @@ def test_the_shipped_model_finds_outages_in_unseen_cities():
 def test_the_generator_and_the_network_on_real_maps():
     maps = list(RadioMapSeer(REAL))
     assert np.sqrt(np.mean(errors_db(PathModel(), maps) ** 2)) < 2.2
-    scores = score(CoverageModel().predict, maps, 0, -4.6)
+    scores = score(CoverageModel().predict, maps, 0, -1.7)  # their 10% quantile
     assert scores["rmse_db"]["value"] < 3
     assert scores["f1"]["value"] > 0.7
 

@@ -20,7 +20,7 @@ def forecast_band(forecast: Mapping[str, np.ndarray], truth: np.ndarray | None) 
         return np.array(band)
     maps = {"forecast": forecast["radio_map"][0], "true": truth[0]}
     panels = {f"{name} best beam": channels[1:-2].max(0) for name, channels in maps.items()}
-    panels |= {f"{name} shadow": channels[-2] for name, channels in maps.items()}
+    panels |= {f"{name} shadow": 0.75 * (1 - channels[-2]) for name, channels in maps.items()}
     for k, (title, values) in enumerate(panels.items()):
         left = 12 + k * (SIDE + 8) + k // 2 * 16
         tile(band, (left, TOP, SIDE, SIDE), values, (0, 1), smooth=False)
