@@ -185,7 +185,7 @@ def test_the_generator_and_the_network_on_real_maps():
     assert scores["f1"]["value"] > 0.7
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (37, 301), (256, 256), (300, 420), (40, 2400)])
+@pytest.mark.parametrize("shape", [(1, 1), (37, 301), (256, 256), (300, 420), (256, 1600)])
 def test_open_ground_of_any_size_follows_the_distance(shape):
     place = shape[0] // 2, shape[1] // 2
     result = predict_coverage(np.zeros(shape, bool), place, threshold_db=-5)
@@ -224,12 +224,12 @@ def test_a_bad_site_is_named(arguments, message):
 
 @pytest.mark.parametrize("recipe", [None, "no-physics", "no-evt", "gan"])
 def test_each_model_learns_from_radiomapseer(recipe, seer, tmp_path):
-    options = {"architecture": {"channels": 4}, "batch_maps": 1, "learning_rate": 0.02, "buffer_maps": 4}
+    options = {"architecture": {"channels": 4}, "batch_maps": 1, "learning_rate": 0.01, "buffer_maps": 4}
     options |= {"protocol": "paper"} if recipe == "no-evt" else {}
-    folder = train("coverage", out=tmp_path, data=seer[0], updates=80, recipe=recipe, settings=options, progress=False)
-    unseen = seer[1][0]
-    error_db = predict_coverage(*unseen[:2], weights=folder).snr_db - unseen.snr_db
-    assert np.sqrt(np.nanmean(error_db**2)) < (1.3 if recipe == "no-physics" else 0.8) * np.nanstd(unseen.snr_db)
+    folder = train("coverage", out=tmp_path, data=seer[0], updates=200, recipe=recipe, settings=options, progress=False)
+    city = seer[1][2]
+    error_db = predict_coverage(*city[:2], weights=folder).snr_db - city.snr_db
+    assert np.sqrt(np.nanmean(error_db**2)) < 0.8 * np.nanstd(city.snr_db)
 
 
 def test_the_commands_that_score(seer, tmp_path, capsys):

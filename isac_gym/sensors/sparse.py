@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from isac_gym.compute import Array, Row, Shard, kernel, lanes
-from isac_gym.compute.maths import to_db
+from isac_gym.compute.maths import real, to_db
 from isac_gym.compute.random import choice, key_of, stream
 from isac_gym.radio.field import EXTRA_ROWS, trace_field
 from isac_gym.radio.sinr import SINR_FLOOR_DB
@@ -48,7 +48,7 @@ def _draw_cells(
 ) -> None:
     """One cell from each run of cells, so that none is drawn twice."""
     x, y = map_centre(users, scene_id, t, sensors, source)
-    key, run = key_of(scene_id, SAMPLE_STREAM, t), offsets_m.shape[1] // out.shape[1]
+    key, run = key_of(scene_id, SAMPLE_STREAM, t), int(real(offsets_m.shape[1]) / real(out.shape[1]))
     for k in lanes(out.shape[1]):
         cell = k * run + choice(key, k, run)
         out[0, k], out[1, k] = offsets_m[0, cell], offsets_m[1, cell]

@@ -1,5 +1,7 @@
 """The physics channels of VAE-EVT's section III-A, as kernels. Lengths are in cells."""
 
+import math
+
 import numpy as np
 
 from isac_gym.compute import Array, Device, Row, barrier, columns, helper, kernel, lanes
@@ -11,6 +13,7 @@ RAY = columns("walls first last shadow")
 # The tenth channel, the threshold, is the same everywhere and is added by the network.
 CHANNEL = columns("buildings proximity los log_distance shadow depth edge outage_prior distance")
 SPAN = 362.0  # the diagonal of the paper's maps. A fixed scale lets one network serve any size.
+SPAN_OCTAVES, LOG2_E = math.log2(SPAN), math.log2(math.e)
 REACH = 286.0  # the farthest that a cell of those maps lies from its transmitter
 PROXIMITY_STD, SHADOW_LENGTH, MOST_WALLS, ROOF_HEIGHT = 5.0, 15.0, 10.0, 20.0
 
@@ -35,7 +38,7 @@ def _follow(rays: Row, buildings: Row, row0: int, column0: int, side: int, slant
     """One ray, to `reach` cells towards `side` and `slant` across. It writes the cells that no other is nearer to."""
     down, right = (1 - side) * (1 - side % 2), (2 - side) * (side % 2)
     stride = norm(1.0, real(slant) / real(reach))
-    fade, walls, first, last, shadow = exp2(-1.442695 * stride / SHADOW_LENGTH), 0.0, 0.0, 0.0, 0.0
+    fade, walls, first, last, shadow = exp2(-LOG2_E * stride / SHADOW_LENGTH), 0.0, 0.0, 0.0, 0.0
     was_indoors = 0.0
     for step in range(1, reach + 1):
         across = int(np.rint(real(slant * step) / real(reach)))
@@ -104,10 +107,11 @@ def _channels(out: Row, rays: Row, buildings: Row, transmitter: Row) -> None:
     for r in range(rows):
         for c in lanes(width):
             distance, outdoors = norm(real(r - transmitter[0]), real(c - transmitter[1])), 1.0 - real(buildings[r, c])
-            hidden, far = min(rays[RAY.walls, r, c], 1.0), log2(min(distance, REACH) + 1.0) / log2(SPAN)
+            hidden, far = min(rays[RAY.walls, r, c], 1.0), log2(min(distance, REACH) + 1.0) / SPAN_OCTAVES
             walled_in = _steepness(rays[RAY.first, r, c]) + _steepness(rays[RAY.last, r, c])
+            sigmas = min(distance / PROXIMITY_STD, 6.0)
             out[CHANNEL.buildings, r, c] = 1.0 - outdoors
-            out[CHANNEL.proximity, r, c] = outdoors * exp2(-0.7213475 * min(distance / PROXIMITY_STD, 6.0) ** 2)
+            out[CHANNEL.proximity, r, c] = outdoors * exp2(-0.5 * LOG2_E * sigmas * sigmas)
             out[CHANNEL.los, r, c] = outdoors * (1.0 - hidden)
             out[CHANNEL.log_distance, r, c] = outdoors * far
             out[CHANNEL.shadow, r, c] = outdoors * rays[RAY.shadow, r, c]
