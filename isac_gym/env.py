@@ -61,9 +61,12 @@ class IsacEnv(gym.Env[Observation, Any]):
 
     def _advance(self, actions: Any) -> tuple[Observation, dict[str, Any]]:
         simulator = self.simulator
-        out, to_host = simulator.blank_observation(), simulator.device.to_host
+        out = simulator.blank_observation()
         simulator.step(actions, out)
-        rate, raw_rate, sinr_db, outage, blocked, link, mcs = to_host(simulator.transmitter.outcome).tolist()[0]
+        outcome, device = simulator.transmitter.outcome, simulator.device
+        if device.xp is not np:
+            outcome, out = device.to_host(outcome), {name: device.to_host(array) for name, array in out.items()}
+        rate, raw_rate, sinr_db, outage, blocked, link, mcs = outcome.tolist()[0]
         info = {
             "rate_mbps": rate,
             "raw_rate_mbps": raw_rate,
@@ -76,7 +79,7 @@ class IsacEnv(gym.Env[Observation, Any]):
         }
         if self._viewer:
             self._viewer.record()
-        return {name: to_host(array)[0] for name, array in out.items()}, info
+        return {name: array[0] for name, array in out.items()}, info
 
     def action_masks(self) -> np.ndarray:
         return self.simulator.device.to_host(action_masks(self.simulator.state))[0]

@@ -212,3 +212,14 @@ def test_an_installed_copy_runs_outside_the_checkout(source, tmp_path):
     done = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert "% of oracle" in done.stdout, done.stderr
     assert len(list((tmp_path / "site").glob("*/py.typed"))) == 3
+
+
+def test_speed_times_scaling_and_coverage(monkeypatch, capsys):
+    smaller = {"BATCHES": (2,), "STEPS": 2, "OBSERVATIONS": ["events"], "CROWDS": {URBAN: ("vehicles",)}}
+    for name, value in (smaller | {"RADIOS": {"few": {"radio": {"antennas": 4}}}}).items():
+        monkeypatch.setattr(f"isac_train.speed.scaling.{name}", value)
+    monkeypatch.setattr("isac_train.speed.learning.TILINGS", (1,))
+    monkeypatch.setattr("isac_train.speed.learning.RECIPES", {"ppo": "isac_train.recipes.ppo:PpoRecipe"})
+    assert main(["speed", "scaling", "coverage", "training", "--seconds", "0.01"]) == 0
+    out = capsys.readouterr().out
+    assert all(row in out for row in ("urban, VecEnv", "events", "few", "urban, vehicles", "256 × 256", "ppo"))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import isac_agents
 from isac_gym import HIGHWAY, ROADSIDE, URBAN
 from isac_gym.render import theme
 from isac_gym.render.painter import Painter
@@ -92,3 +93,14 @@ def test_rollout_writes_a_gif_or_an_mp4(tmp_path, capsys):
         )
     assert Image.open(tmp_path / "a.gif").n_frames == imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.mp4")[0] == 7
     assert ".gif or .mp4" in capsys.readouterr().err
+
+
+def test_the_drawn_oracle_is_that_of_the_step_just_sent():
+    env = gym.make(URBAN, observations=["truth_sinr_db"], render_mode="rgb_array")
+    obs, _ = env.reset(options={"scene_id": 5})
+    oracle = isac_agents.load("oracle", URBAN)
+    for _ in range(30):
+        obs = env.step(oracle.predict(obs)[0])[0]
+    sent_mbps, oracle_mbps, _ = env.unwrapped._viewer.moments()[0].rates_mbps[1:].T
+    assert np.ptp(sent_mbps) > 0
+    np.testing.assert_allclose(oracle_mbps, sent_mbps, rtol=1e-6)

@@ -32,11 +32,11 @@ class Meter:
 
 
 class NextSinr:
-    """The next step's SINR on every link."""
+    """The SINR on every link: the next step's, or that of other `paths`."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, paths: Paths | None = None) -> None:
         links = state.config.links
-        self.paths, self._meter = state.require(Paths), Meter(state, links)
+        self.paths, self._meter = paths or state.require(Paths), Meter(state, links)
         self._links = state.zeros(links, dtype=np.int64) + state.device.xp.arange(links)
         self.sinr_db = state.zeros(links)
 

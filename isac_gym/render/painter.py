@@ -122,7 +122,7 @@ class Painter:
                 (0, plot.height * (1 - level / ceiling), plot.width, plot.height * (1 - level / ceiling)), theme.GRID
             )
             write(frame, left - 6, top + height * (1 - level / ceiling), f"{level:g}", size=12, align=1)
-        for column, colour, thickness in ((1, theme.INK, 2), (0, theme.BEAM, 4)):
+        for column, colour, thickness in ((1, theme.INK, 2), (0, theme.BEAM, 4)) if len(rates) > 2 else ():
             points = np.column_stack(
                 [np.arange(len(rates)) * step_px, (plot.height - 3) * (1 - rates[:, column] / ceiling)]
             )

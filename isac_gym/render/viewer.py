@@ -28,7 +28,7 @@ class Viewer:
         self.simulator, self.mode = simulator, mode
         state = simulator.state
         self.rates_mbps: list[dict[int, tuple[float, float, bool]]] = [{} for _ in range(state.batch)]
-        self._next = NextSinr(state)
+        self._oracle = NextSinr(state, simulator.transmitter.paths)  # which are those of the step just sent
         self._painter: Any = None
         self._window: Any = None
 
@@ -38,9 +38,9 @@ class Viewer:
     def record(self) -> None:
         """Note each env's rate and the oracle's in the step just sent."""
         simulator, state, host = self.simulator, self.simulator.state, self.simulator.device.to_host
-        self._everywhere(lambda shard: self._next.update(state, shard))
+        self._everywhere(lambda shard: self._oracle.update(state, shard))
         best, outcomes = (
-            best_rates_mbps(state.config, host(self._next.sinr_db).max(1)),
+            best_rates_mbps(state.config, host(self._oracle.sinr_db).max(1)),
             host(simulator.transmitter.outcome),
         )
         for rates, step, outcome, oracle in zip(self.rates_mbps, host(state.step), outcomes, best, strict=True):
