@@ -1,5 +1,6 @@
 """The action space, and the checks that keep bad actions away from the kernels."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,11 @@ class ActionCheck:
         self._names = ["link", *["MCS"] * config.has_mcs, *["probe"] * config.probes]
         self._limits = np.array(self.sizes)
         self._device_limits = self.device.xp.asarray(self._limits)
+        self._alone = state.batch == 1 and self.device.xp is np
 
     def __call__(self, actions: Any, validate: bool = True) -> Array:
+        if self._alone and (parts := self._plain(actions)):
+            return np.array([parts], np.int64)
         xp = self.device.xp
         on_card = xp is not np and hasattr(actions, "__cuda_array_interface__")
         try:
@@ -47,14 +51,21 @@ class ActionCheck:
         if array.dtype.kind not in "iuf":
             raise ValueError(f"an action must hold whole numbers, got dtype {array.dtype}")
         array, limits = array.reshape(-1, len(self.sizes)), self._device_limits if on_card else self._limits
-        single = array.dtype == np.int64 and len(array) == 1 and xp is np  # array operations would slow its step
-        if single and all(0 <= value < size for value, size in zip(array.tolist()[0], self.sizes, strict=True)):
-            return array.copy()
         if not validate:  # kernels do not check bounds
             array = array.astype(np.int64).clip(0, limits - 1)
         elif not (fine := (array >= 0) & (array < limits) & (array.dtype.kind != "f" or array == array.round())).all():
             raise self._refusal(*(self.device.to_host(a) for a in (array, fine)))
         return xp.asarray(array).astype(np.int64, order="C")
+
+    def _plain(self, actions: Any) -> list[int] | None:
+        """One env's action, if it is plainly right. Array operations would cost a tenth of its step."""
+        if type(actions) in (int, np.int64) and not self.shape:
+            parts = [int(actions)]
+        elif type(actions) is np.ndarray and actions.dtype == np.int64 and actions.shape == self.shape:
+            parts = actions.ravel().tolist()
+        else:
+            return None
+        return parts if min(parts) >= 0 and all(map(operator.lt, parts, self.sizes)) else None
 
     def _refusal(self, array: np.ndarray, fine: np.ndarray) -> ValueError:
         env, part = np.argwhere(~fine)[0]
