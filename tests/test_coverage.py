@@ -272,6 +272,9 @@ def test_building_files_give_the_same_site_in_metres_and_in_degrees(tmp_path, ca
         np.testing.assert_array_equal(
             survey(tmp_path / name, "--transmitter", *place, "--size-m", "64")["buildings"], expected
         )
+    (tmp_path / "b.json").write_text(json.dumps({"type": "Polygon", "coordinates": [[*ring, [np.inf, 0], ring[0]]]}))
+    with pytest.raises(ValueError, match="not a finite number"):
+        rasterise(str(tmp_path / "b.json"), (10, 60), 64)
     with pytest.raises(ValueError, match="no building within 32 m"):
         rasterise(str(tmp_path / "a.poly.xml"), (0, 0), 64)
     assert (

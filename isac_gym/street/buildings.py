@@ -14,6 +14,8 @@ from isac_gym.street.files import Attributes, kind_of, opened, parse_xml
 def read_buildings(path: str, types: tuple[str, ...] = BUILDING_TYPES) -> tuple[np.ndarray, bool]:
     """Shapely polygons, and whether they are in degrees."""
     shapes, in_degrees = _geojson(path) if kind_of(path).endswith("json") else _sumo(path, types)
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise ValueError(f"{path} has a corner that is not a finite number")
     parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(np.array(shapes, object))))
     polygons = parts[shapely.get_type_id(parts) == shapely.GeometryType.POLYGON]
     if not len(polygons):

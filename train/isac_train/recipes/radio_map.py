@@ -28,7 +28,7 @@ class MapSettings(Settings):
     map_cells: int = Field(default=24, ge=1, le=16_384)  # drawn from each step's map
     failures: bool = True  # whether half of the fresh episodes have sensors that fail far more often
     map_weight: NonNegative = 1.0
-    map_square_weight: NonNegative = 25.0  # eq. 26 alone would learn medians, which cost a tenth in RMSE
+    map_square_weight: NonNegative = 25.0  # eq. 26 alone would learn medians, and RMSE asks for means
     blockage_weight: NonNegative = 1.0
     ambiguity_weight: NonNegative = 1.0
     decision_weight: NonNegative = 0.3
