@@ -1,5 +1,6 @@
 """How the cost of a step follows the batch, the observations, the radio and the traffic."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -58,10 +59,8 @@ def _radios(budget_s: float, device: str) -> str:
         env.reset(seed=0)
         config = isac_gym.configure(HIGHWAY, **keywords)
         shape = config.radio.antennas, config.radio.subcarriers, config.radar.symbols
-        cubes_s = (
-            median_seconds(lambda env=env: isac_gym.radar_cube(env), budget_s),
-            literal_cube_seconds(budget_s, shape),
-        )  # type: ignore[misc]
+        raw_s = median_seconds(functools.partial(isac_gym.radar_cube, env), budget_s)
+        cubes_s = raw_s, literal_cube_seconds(budget_s, shape)
         steps = (_step_us(env_id, budget_s, device=device, **keywords) for env_id in (ROADSIDE, HIGHWAY))
         rows.append([name, *steps, *(f"{1e6 * seconds:,.0f}" for seconds in cubes_s)])
     return table(["µs a step, by radio", "roadside", "highway", "radar_cube", "literal cube"], rows)
