@@ -10,10 +10,9 @@ from isac_agents.geometry import scatterer_table, station_table
 from isac_gym.compute import Device, Shard
 from isac_gym.config import Config
 from isac_gym.radio.field import EXTRA_ROWS, trace_field
+from isac_gym.radio.sinr import SINR_FLOOR_DB
 from isac_gym.scene.table import USER, Scene
 from isac_gym.state import State
-
-FLOOR_DB = -40.0
 
 
 class FreeSpace:
@@ -46,9 +45,9 @@ class FreeSpace:
 
         direct = traced(self.unscattered)
         if not self.state.counts.scatterers:
-            return _to_db(direct), np.full_like(direct, FLOOR_DB)
+            return _to_db(direct), np.full_like(direct, SINR_FLOOR_DB)
         return _to_db(direct), _to_db(traced(self.state) - direct)
 
 
 def _to_db(power: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(np.maximum(power, 10 ** (FLOOR_DB / 10)))
+    return 10 * np.log10(np.maximum(power, 10 ** (SINR_FLOOR_DB / 10)))

@@ -61,6 +61,13 @@ class ObjectTracks:
         self.device.run(len(memory[0]), _coast_tracks, *memory[:2], self.step_s, self.motion)
 
 
+def listed_reach_m(objects: Observation) -> np.ndarray:
+    """(batch, 1): how far from the user a full list's last vehicle is. It may leave out any that are farther."""
+    last = objects["blockers"][:, -1:]
+    apart_m = np.linalg.norm(last[..., :2] - objects["user"][:, None, :2], axis=-1)
+    return np.where(last[..., BLOCKER.valid] > 0, apart_m, np.inf).min(1, keepdims=True, initial=np.inf)
+
+
 @serial_kernel
 def _coast_tracks(tracks: Row, bodies: Row, step_s: float, motion: Array) -> None:
     for k in range(len(tracks)):

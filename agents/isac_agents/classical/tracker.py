@@ -9,9 +9,9 @@ from isac_agents.adaptation import Adaptation, by_sinr, pick, sub_gaussian_std
 from isac_agents.agent import Observation
 from isac_agents.classical.echo_tracks import rig_of, take_echoes
 from isac_agents.classical.model_based import ModelBased, ModelOptions
+from isac_agents.classical.object_tracks import listed_reach_m
 from isac_agents.peaks import PeakFinder
 from isac_gym import HIGHWAY, PRESETS, ROADSIDE, URBAN
-from isac_gym.sensors.objects import BLOCKER
 from isac_gym.settings import Decibels, Positive, Probability
 
 PEAKS = 8
@@ -87,14 +87,10 @@ class Tracker(ModelBased):
         return self.action(link, mcs)
 
     def _with_unlisted(self, obs: Observation, links: np.ndarray, sinr_db: np.ndarray) -> np.ndarray:
-        """A full list may leave out vehicles farther than its last. Let one block a fitting share of the particles."""
+        """Let a vehicle beyond the list's reach block a fitting share of the particles."""
         objects = self.read(obs, "objects")
-        last, user_m = objects["blockers"][:, -1:], objects["user"][:, None, :2]
-        reach_m = np.where(last[..., BLOCKER.valid] > 0, np.linalg.norm(last[..., :2] - user_m, axis=-1), np.inf)
-        range_m = np.linalg.norm(objects["stations"][..., :2] - user_m, axis=-1)
-        chance = self.options.unlisted_per_m * (
-            range_m + UNLISTED_TRAVEL_M - reach_m.min(1, keepdims=True, initial=np.inf)
-        )
+        range_m = np.linalg.norm(objects["stations"][..., :2] - objects["user"][:, None, :2], axis=-1)
+        chance = self.options.unlisted_per_m * (range_m + UNLISTED_TRAVEL_M - listed_reach_m(objects))
         chance = np.take_along_axis(chance, links // self.config.radio.beams, 1)
         struck = np.arange(self.particles) + 0.5 < chance[..., None] * self.particles
         shadowed_db = sinr_db.max(-1, keepdims=True) - np.float32(self.config.blockage.vehicle_loss_db)

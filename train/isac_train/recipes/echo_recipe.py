@@ -10,7 +10,7 @@ from isac_agents.learned.world_model.memory import Belief
 from isac_agents.learned.world_model.model import Architecture
 from isac_gym.settings import Positive, Settings
 from isac_train.recipes.echo_episodes import EchoEpisodes
-from isac_train.recipes.recipe import Recipe, Task, one_cycle
+from isac_train.recipes.recipe import Recipe, Task
 
 WARM_BATCHES = 4  # of fresh episodes, before the first update
 CAN_PLAY_AFTER = 0.05
@@ -46,8 +46,7 @@ class EchoRecipe(Recipe):
         self.episodes.refresh(rows, belief.prior)
         weights = batch["playing"] / batch["playing"].sum()
         losses = {name: (weights * loss).sum() for name, loss in self.losses(batch, belief).items()}
-        self.descend(torch.stack(list(losses.values())).sum(), settings.learning_rate * one_cycle(progress))
-        return {name: loss.item() for name, loss in losses.items()}
+        return self.minimise(losses, progress)
 
     @abstractmethod
     def losses(self, batch: dict[str, Tensor], belief: Belief) -> dict[str, Tensor]:

@@ -63,13 +63,10 @@ class MapSteps(Replay):
         """The network's inputs, their labels, and some cells of the true map."""
         outlook, config, truth = self.agent.outlook, self.agent.config, obs["truth_radio_map"]
         chosen = self.rng.integers(truth[0, 0].size, size=(len(truth), 1, self.settings.map_cells))
-        points_m = outlook.objects["map_centre"][..., None] + cell_offsets_m(config.sensors, truth.shape[-1])[
-            :, chosen[:, 0]
-        ].swapaxes(0, 1)
-        sinr_db = obs["truth_sinr_db"]
-        cells = outlook.cells(points_m, sinr_db.argmax(1) // config.radio.beams)
-        cells["truth"] = np.take_along_axis(truth.reshape(*truth.shape[:2], -1), chosen, -1)
-        labels = {"sinr_db": sinr_db, "blocked": obs["truth_blocked"]}
+        offsets_m = cell_offsets_m(config.sensors, truth.shape[-1])[:, chosen[:, 0]].swapaxes(0, 1)
         # Half precision would blur the oracle's link, so its two parts are stored.
-        labels["station"], labels["beam"] = np.divmod(sinr_db.argmax(1), config.radio.beams)
+        station, beam = np.divmod(obs["truth_sinr_db"].argmax(1), config.radio.beams)
+        cells = outlook.cells(outlook.objects["map_centre"][..., None] + offsets_m, station)
+        cells["truth"] = np.take_along_axis(truth.reshape(*truth.shape[:2], -1), chosen, -1)
+        labels = {"sinr_db": obs["truth_sinr_db"], "blocked": obs["truth_blocked"], "station": station, "beam": beam}
         return self.agent.inputs | labels | {f"cell_{name}": array for name, array in cells.items()}

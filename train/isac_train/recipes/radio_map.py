@@ -12,7 +12,7 @@ from isac_agents.learned.radio_map.network import Decisions, Encoded, Tensors
 from isac_gym.sensors.faults import MODALITIES
 from isac_gym.settings import NonNegative, Positive, Settings
 from isac_train.recipes.map_steps import MapSteps
-from isac_train.recipes.recipe import Recipe, Task, one_cycle
+from isac_train.recipes.recipe import Recipe, Task
 
 WARM_ROUNDS = 2
 SCORED_LINKS = 6  # the SINR forecast is taught on those that it ranks highest, and on as many at random
@@ -63,8 +63,7 @@ class MapRecipe(Recipe):
         if self.supervision != "map":
             decisions = self.network.decide(encoded, batch)
             losses |= self._decision_losses(decisions, batch) | {"sinr": self._sinr_loss(decisions, batch)}
-        self.descend(torch.stack(list(losses.values())).sum(), settings.learning_rate * one_cycle(progress))
-        return {name: loss.item() for name, loss in losses.items()}
+        return self.minimise(losses, progress)
 
     def _map_losses(self, encoded: Encoded, batch: Tensors) -> Tensors:
         cells = {name.removeprefix("cell_"): part for name, part in batch.items() if name.startswith("cell_")}

@@ -55,6 +55,11 @@ class Recipe(ABC):
         """RGB images for TensorBoard."""
         return {}
 
+    def minimise(self, losses: dict[str, torch.Tensor], progress: float) -> dict[str, float]:
+        """Descend their sum, on one cycle of the settings' `learning_rate`, and return them as figures to log."""
+        self.descend(torch.stack(list(losses.values())).sum(), self.settings.learning_rate * one_cycle(progress))
+        return {name: loss.item() for name, loss in losses.items()}
+
     def descend(self, loss: torch.Tensor, learning_rate: float) -> None:
         """One step of the optimizer."""
         for group in self.optimizer.param_groups:

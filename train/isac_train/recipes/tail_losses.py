@@ -13,7 +13,7 @@ from isac_agents.coverage.channels import CHANNEL
 from isac_agents.coverage.network import PATCH, UNIT_DB, Architecture, Prediction
 from isac_agents.coverage.tail import fit_tail
 from isac_gym.settings import NonNegative, Positive, Settings
-from isac_train.recipes.recipe import Recipe, Task, one_cycle
+from isac_train.recipes.recipe import Recipe, Task
 from isac_train.recipes.replay import Replay
 
 RAREST_SHARE = 1e-3  # an outage that is rarer in a batch weighs as if it were this common
@@ -89,8 +89,7 @@ class TailRecipe(Recipe):
             losses = self._adversarial_losses(prediction.mean_db * known, snr_db, known, channels)
         else:
             losses = self._variational_losses(prediction, snr_db, known, threshold_db, channels[..., CHANNEL.los])
-        self.descend(torch.stack(list(losses.values())).sum(), settings.learning_rate * one_cycle(progress))
-        return {name: loss.item() for name, loss in losses.items()}
+        return self.minimise(losses, progress)
 
     def _turned(self, *maps: Tensor) -> list[Tensor]:
         """One of the square's eight symmetries."""

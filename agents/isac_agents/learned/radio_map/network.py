@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from isac_agents.free_space import FLOOR_DB
 from isac_agents.learned.radio_map.outlook import GUESSES
 from isac_agents.learned.sinr_forecast import SinrForecast
 from isac_gym.config import Config
+from isac_gym.radio.sinr import SINR_FLOOR_DB
 from isac_gym.sensors.radio_map import CLEAR_MARGIN_DB, HIGHEST_DB, LOWEST_DB
 
 Tensors = dict[str, Tensor]
@@ -103,7 +103,7 @@ class MapNetwork(nn.Module, ABC):
         levels_db, blocked = self._levels_db(out, cells), 3 * out[:, 2]
         beams_db = levels_db[:, 1:].detach()
         best_db = beams_db.amax(1, keepdim=True)
-        second_db = (beams_db + 10 * FLOOR_DB * (beams_db == best_db)).amax(1)
+        second_db = (beams_db + 10 * SINR_FLOOR_DB * (beams_db == best_db)).amax(1)
         clarity = ((best_db[:, 0] - second_db) / CLEAR_MARGIN_DB).clamp(max=1)
         ambiguity = 0.5 * (1 - clarity + blocked.sigmoid()) + 0.1 * out[:, 3]  # eq. 14
         return (levels_db - LOWEST_DB) / (HIGHEST_DB - LOWEST_DB), blocked, ambiguity

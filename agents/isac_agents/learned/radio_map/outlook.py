@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from isac_agents.agent import Memory, Observation
+from isac_agents.classical.object_tracks import listed_reach_m
 from isac_agents.free_space import FreeSpace
 from isac_agents.learned.radio_map import movers
 from isac_agents.learned.radio_map.movers import BOX
 from isac_agents.learned.radio_map.sightlines import CELL, STRIP_CELLS, THREAT, THREATS, describe_cells, describe_links
 from isac_gym.compute import Device, columns
 from isac_gym.config import Config
-from isac_gym.sensors.objects import BLOCKER, MAST
+from isac_gym.sensors.objects import MAST
 
 # Where the user may be: as predicted, where it is now, turned left or right halfway, or off by its track's error.
 ALONG_TRAVEL = np.array([0, -1, -0.5, -0.5, 0, 0, 0, 0], np.float32)
@@ -86,15 +87,12 @@ class Outlook:
         }
 
     def _motion(self, place_m: np.ndarray, travel_m: np.ndarray, left_m: np.ndarray) -> np.ndarray:
-        line_m, last = place_m[:, None] - self.objects["stations"][..., :2], self.objects["blockers"][:, -1:]
+        line_m = place_m[:, None] - self.objects["stations"][..., :2]
         range_m = np.linalg.norm(line_m, axis=-1) + 1
-        # A full list may leave out vehicles farther than its last.
-        listed_m = np.linalg.norm(last[..., :2] - self.objects["user"][:, None, :2], axis=-1)
-        reach_m = np.where(last[..., BLOCKER.valid] > 0, listed_m, np.inf).min(1, keepdims=True, initial=np.inf)
         motion = np.empty((*range_m.shape, len(MOTION)), np.float32)
         motion[..., MOTION.range], motion[..., MOTION.faulty] = np.log(range_m / 30), self.faulty
         motion[..., MOTION.closing] = np.tanh((line_m @ travel_m)[..., 0] / (8 * range_m))
         motion[..., MOTION.crossing] = np.tanh((line_m @ left_m)[..., 0] / (8 * range_m))
         motion[..., MOTION.std] = np.log(self.user[:, BOX.std_m, None] + 0.1)
-        motion[..., MOTION.unlisted] = np.tanh((range_m - reach_m) / 20)
+        motion[..., MOTION.unlisted] = np.tanh((range_m - listed_reach_m(self.objects)) / 20)
         return motion
